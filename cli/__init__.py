@@ -1,0 +1,1 @@
+"""The `unlearnd` command."""

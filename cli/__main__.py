@@ -1,0 +1,3 @@
+from unlearnd.cli.main import main
+
+main(prog_name="unlearnd")

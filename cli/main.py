@@ -1,0 +1,72 @@
+"""The `unlearnd` command: finds a subcommand, and turns expected failures into one line."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from unlearnd.schemas.errors import UnlearndError
+
+# Section -> command -> (module, summary). A module loads only when its command runs, so that
+# `--help` does not wait for numpy and Faust.
+COMMANDS = {
+    "Get started": {
+        "demo": ("demo", "Load, delete and compare with retraining, with no set-up."),
+        "init": ("init", "Propose a config for a file."),
+        "serve": ("serve", "Run the service, embedded or as a Kafka worker."),
+    },
+    "Change the data": {
+        "add": ("add", "Send a file's rows to a model."),
+        "delete": ("requests", "Delete records by id, and print their receipts."),
+        "forget": ("requests", "Delete all of a person's records, from every model."),
+        "publish": ("requests", "Ask for a release now."),
+        "drop": ("requests", "Erase a whole model."),
+    },
+    "Use the models": {
+        "model": ("query", "Print the latest release."),
+        "predict": ("predict", "Add a prediction column to a file's rows."),
+        "status": ("query", "Show the state of every model."),
+    },
+    "Prove it": {
+        "receipts": ("receipts", "Find receipts and their erasure statements."),
+        "verify": ("receipts", "Check a receipt: unlearned, erased or overdue."),
+        "audit": ("audit", "Test the guarantee on your own data."),
+    },
+    "Operate": {
+        "secrets": ("secrets", "Make the secrets file, or rotate its signing key."),
+        "topics": ("topics", "Print the Kafka topics and ACLs to ask for."),
+        "reapply": ("receipts", "Repeat deletions after a restore from backup."),
+        "replay": ("replay", "Run a log of events in memory."),
+        "sanitize": ("sanitize", "Make differentially private synthetic data."),
+    },
+}
+_MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"unlearnd.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:8}", text) for name, (_, text) in group.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UnlearndError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="unlearnd")
+def main() -> None:
+    """Keep models current as records come and go, and prove that the deleted are gone."""

@@ -1,0 +1,1 @@
+"""The contracts: config, events, outputs, stored data and signatures."""

@@ -1,0 +1,159 @@
+"""What `unlearnd.toml` may hold. `config_file` reads it."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from unlearnd.schemas.features import Feature, Label
+from unlearnd.schemas.times import seconds
+
+Loss = Literal["logistic", "softmax", "ridge", "huber"]
+Method = Literal[
+    "checked", "descent", "perfect", "regularized", "regularized-weak", "distributed", "littlestone"
+]
+Scope = Literal["all", "one"]
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+Probability = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+# Names appear in URLs, topic names and journal keys.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_NAME_RULE = "up to 100 letters, digits, '_', '.' or '-', starting with a letter or digit"
+
+
+class Privacy(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One differential privacy budget for all of a model's releases together."""
+
+    epsilon: Positive
+    delta: Probability
+    releases: Count
+    records: Count | None = None  # a public, rough size; never counted from the data
+
+
+class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A change feed that the model follows."""
+
+    topic: str
+    format: Literal["debezium"] = "debezium"
+    # For a feed without schemas: each decimal column's scale, and each time column's unit.
+    decimals: dict[str, int] = {}
+    times: dict[str, Literal["days", "ms", "us", "ns"]] = {}
+    unavailable: str = "__debezium_unavailable_value"
+
+
+class RuleTable(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A user's own hypothesis class."""
+
+    table: str  # a path, relative to the config
+    text: str = ""  # the file's content, filled in when the config is read
+
+
+class ModelConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One `[models.NAME]` section. None stands for a default that depends on other keys."""
+
+    label: Label
+    features: dict[str, Feature]
+    loss: Loss | None = None
+    id: str | None = None
+    subject: str | None = None
+    method: Method = "checked"
+    l2: Positive | None = None
+    epsilon: Positive = 1.0
+    delta: Probability = 1e-5
+    noise: Positive | None = None
+    scope: Scope = "all"
+    huber_width: Positive = 0.1
+    iterations: Count | None = None
+    radius: Positive | None = None
+    hypotheses: Literal["thresholds", "intervals", "points", "stumps"] | RuleTable = "stumps"
+    learner: Literal["exponential", "lists"] = "exponential"
+    bins: Count | None = None
+    source: Source | None = None
+    privacy: Privacy | None = None
+    publish_every: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.features:
+            raise ValueError("features needs at least one column")
+        if self.label.column in self.features:
+            raise ValueError(f"the label {self.label.column!r} cannot be a feature too")
+        if self.noise is not None and self.iterations is not None:
+            raise ValueError("give noise or iterations, not both: each is derived from the other")
+        if self.publish_every is not None:
+            seconds(self.publish_every)
+        if self.privacy and self.release_period == 0:
+            raise ValueError('publish_every = "0s" would spend the privacy budget at once')
+        if self.method != "littlestone":
+            self._check_loss()
+        elif self.privacy is None:
+            raise ValueError(
+                'method = "littlestone" needs a budget, such as '
+                "privacy = { epsilon = 1.0, delta = 1e-6, releases = 1 }"
+            )
+
+    def _check_loss(self) -> None:
+        classes = len(self.label.classes or ())
+        fitting = ["softmax"] if classes > 2 else ["logistic", "softmax"]
+        if not classes:
+            fitting = ["ridge", "huber"]
+        if self.loss not in fitting:
+            choices = " or ".join(f'"{loss}"' for loss in fitting)
+            raise ValueError(f"this label needs loss = {choices}")
+
+    @property
+    def columns(self) -> tuple[Feature, ...]:
+        """The features in order, each with its name."""
+        return tuple(msgspec.structs.replace(f, name=name) for name, f in self.features.items())
+
+    @property
+    def release_period(self) -> float | None:
+        """Seconds between releases; None for a private model that waits for `publish`."""
+        if self.publish_every is not None:
+            return seconds(self.publish_every)
+        return None if self.privacy else 1.0
+
+
+class KafkaConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The `[kafka]` section. Passwords come from the environment."""
+
+    brokers: str | None = None
+    prefix: str = "unlearnd"
+    partitions: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
+    session_timeout: str = "10s"
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_plain_username: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    # Broker-wide delays, used when the broker does not let us read them.
+    retention_check_interval: str | None = None
+    cleaner_backoff: str | None = None
+
+    def __post_init__(self) -> None:
+        if not NAME.fullmatch(self.prefix):
+            raise ValueError(f"prefix must be {_NAME_RULE}")
+        for duration in (self.session_timeout, self.retention_check_interval, self.cleaner_backoff):
+            if duration is not None:
+                seconds(duration)
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The whole file."""
+
+    models: dict[str, ModelConfig] = {}
+    erase_within: str = "24h"
+    suppress_for: str = "90d"
+    stall_after: str = "60s"
+    kafka: KafkaConfig = KafkaConfig()
+
+    def __post_init__(self) -> None:
+        for name in self.models:
+            if not NAME.fullmatch(name):
+                raise ValueError(f"the model name {name!r} must be {_NAME_RULE}")
+        if seconds(self.erase_within) < 1:
+            raise ValueError('erase_within must be at least "1s"')
+        seconds(self.suppress_for)
+        seconds(self.stall_after)

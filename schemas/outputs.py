@@ -1,0 +1,134 @@
+"""What unlearnd emits. Readers ignore unknown fields and refuse an unknown `format`."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+from unlearnd.schemas.config import Loss, Method, Privacy, Scope
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.features import Feature, Label
+from unlearnd.schemas.rules import Rule
+
+FORMAT = 1
+# With its key and framing, a release of this size fits Kafka's default message limit.
+MAX_RELEASE_BYTES = 1_040_000
+
+Coefficients = list[float | list[float]]  # softmax has a list for each class
+
+
+class Guarantee(msgspec.Struct, frozen=True, kw_only=True):
+    """The certificate's public half. It depends on the config alone, never on the data."""
+
+    method: Method
+    epsilon: float
+    delta: float
+    noise: float
+    scope: Scope
+    private: bool
+    certified: bool = True  # false when the noise came from a seed
+    privacy: Privacy | None = None
+
+
+class Release(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="release"):
+    """A published model: all that a consumer needs to predict."""
+
+    format: int
+    model: str
+    version: int
+    records: int | None  # a private model gives its declared size, if it has one
+    label: Label
+    features: tuple[Feature, ...]
+    guarantee: Guarantee
+    loss: Loss | None = None
+    coefficients: Coefficients | None = None
+    rule: Rule | None = None
+    position: int | None = None  # it holds the model's events before this offset; not if private
+    spent: int | None = None  # how many releases of the privacy budget are used, with this one
+
+
+class Withdrawal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="withdrawn"):
+    """A version that tells consumers to stop using the model."""
+
+    format: int
+    model: str
+    version: int
+    reason: str  # a code, then perhaps a colon and an explanation
+    position: int | None = None
+    spent: int | None = None
+
+
+class Receipt(msgspec.Struct, frozen=True, kw_only=True, tag="receipt"):
+    """Signed proof of a deletion. It names the first version without the records."""
+
+    format: int
+    deployment: str
+    model: str
+    sequence: int
+    op: Literal["delete", "forget", "drop"]
+    request: str
+    target: str | None  # the keyed hash of the id or subject
+    removed: int
+    unattributed: int | None  # for `forget`: the model's records that have no subject
+    models: tuple[str, ...] | None  # for a `forget` with no model: all those that it reached
+    received_at: str
+    version: int
+    release_hash: str | None
+    guarantee: Guarantee
+    erase_by: str
+    suppressed_until: str | None  # a time, or "forever"
+    key_id: str
+    signature: str
+
+
+class Statement(msgspec.Struct, frozen=True, kw_only=True, tag="erased"):
+    """Signed word that a model's deletions, up to a receipt, are physically erased."""
+
+    format: int
+    deployment: str
+    model: str
+    through_sequence: int
+    erased_at: str
+    stores: tuple[str, ...]
+    key_id: str
+    signature: str
+
+
+class Rejection(msgspec.Struct, frozen=True, kw_only=True, tag="rejected"):
+    """An event that changed nothing: why, and where it was. Never its values."""
+
+    format: int
+    code: str
+    reason: str
+    model: str | None
+    request: str | None
+    partition: int
+    offset: int
+    index: int  # the event's place in its message or HTTP body, from 0
+    received_at: str
+
+
+Version = Release | Withdrawal
+Output = Release | Withdrawal | Receipt | Statement | Rejection
+
+
+class _Envelope(msgspec.Struct):
+    format: int
+
+
+_envelopes = msgspec.json.Decoder(_Envelope)
+_outputs: msgspec.json.Decoder[Output] = msgspec.json.Decoder(Output)
+
+
+def decode_output(data: bytes) -> Output:
+    try:
+        if (found := _envelopes.decode(data).format) != FORMAT:
+            raise UnlearndError(f"format {found} is not known to this version; upgrade unlearnd")
+        return _outputs.decode(data)
+    except msgspec.DecodeError as error:
+        raise UnlearndError(f"not an unlearnd output: {error}") from None
+
+
+def release_hash(data: bytes) -> str:
+    """What a receipt calls a version: the SHA-256 of its bytes as published."""
+    return hashlib.sha256(data).hexdigest()

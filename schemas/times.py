@@ -1,0 +1,36 @@
+"""Durations as people write them, and instants as they appear in outputs."""
+
+import re
+from datetime import UTC, datetime
+
+_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_LONGEST = 36500 * _UNITS["d"]
+
+
+def seconds(duration: str) -> float:
+    """Read a duration such as "30s" or "90d"."""
+    match = _DURATION.fullmatch(duration.strip())
+    if not match:
+        raise ValueError(f'{duration!r} is not a duration; write it like "30s", "24h" or "90d"')
+    length = float(match[1]) * _UNITS[match[2]]
+    if length > _LONGEST:
+        raise ValueError(f'{duration!r} is longer than the limit of "36500d"')
+    return length
+
+
+def spell(length: float) -> str:
+    """Write a number of seconds in the largest unit that it fills twice."""
+    unit = next((u for u in "dhm" if abs(length) >= 2 * _UNITS[u]), "s")
+    return f"{length / _UNITS[unit]:.3g}{unit}"
+
+
+def stamp(instant: float) -> str:
+    """Write Unix time as RFC 3339 in UTC, at one width, so that stamps sort as text."""
+    return datetime.fromtimestamp(instant, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def instant(text: str) -> float:
+    """Read an ISO 8601 date or time as Unix time. With no zone it is UTC."""
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

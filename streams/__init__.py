@@ -1,0 +1,1 @@
+"""The Faust app and its agents, the same with Kafka and without."""

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: the broker, running services and data."""

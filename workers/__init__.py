@@ -1,0 +1,1 @@
+"""The processes, and the stores and transports that they plug into the agents."""
