@@ -1,0 +1,58 @@
+"""What a `privacy` budget asks of a convex model.
+
+The objective is Σℓ/N + (λ/2)‖θ‖² for a public N, so adding or removing one record moves its
+minimiser by at most L₀/(λN). Each secret model is within a 200th of that from its minimiser, so
+two neighbouring ones differ by 1.01·L₀/(λN) at most. Gaussian releases compose by squares, even
+when the data changes in reaction to them (Dong, Roth and Su, 2019).
+"""
+
+import math
+from dataclasses import dataclass
+
+from unlearnd.learning.noise import gaussian_sigma
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.errors import ConfigError
+
+_SOLVER_SHARE = 1 / 200
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The settings under which all of a model's releases together stay within its budget."""
+
+    l2: float
+    sigma: float
+    tolerance_cap: float  # the farthest that the secret model may be from the optimum
+    records: int  # N, which replaces the true count in the objective
+
+
+def calibrate(config: ModelConfig, lipschitz: float) -> Calibration:
+    """Settings for a model with `privacy`, whose loss has gradients no longer than `lipschitz`."""
+    privacy = config.privacy
+    if privacy is None:
+        raise ValueError("only a model with privacy has a budget to calibrate")
+    if config.method != "checked":
+        raise ConfigError(
+            f'privacy does not hold with method = "{config.method}", whose steps depend on the '
+            'true number of records: use method = "checked"'
+        )
+    if config.loss == "ridge":
+        raise ConfigError(
+            'privacy needs a loss that limits the pull of one record: use loss = "huber", '
+            'not "ridge"'
+        )
+    if privacy.records is None:
+        raise ConfigError(
+            "privacy needs records, a rough size that you can make public, such as "
+            "records = 30000; do not count it from the data"
+        )
+    multiplier = gaussian_sigma(privacy.epsilon, privacy.delta) * math.sqrt(privacy.releases)
+    l2 = config.l2 or 0.25 * (multiplier / privacy.records) ** (2 / 3)
+    influence = lipschitz / (l2 * privacy.records)
+    least_noise = config.noise or (0.1 if config.label.classes else 0.01)
+    return Calibration(
+        l2=l2,
+        sigma=max(least_noise, multiplier * (1 + 2 * _SOLVER_SHARE) * influence),
+        tolerance_cap=_SOLVER_SHARE * influence,
+        records=privacy.records,
+    )
