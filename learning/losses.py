@@ -1,0 +1,156 @@
+"""The four losses, as functions of a record's score θ·x and its label.
+
+θ has the shape (d,), and `scores = X @ θ.T` the shape (n,). For softmax they are (classes, d) and
+(n, classes), and norms are Frobenius norms. Every constant assumes ‖x‖ ≤ 1, and for regression
+a label in [-1, 1].
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+from unlearnd.learning.arrays import Array
+
+
+class Loss(ABC):
+    concordance: float  # c: along a step u the Hessian changes by a factor within e^±c‖u‖
+    smoothness: float  # M₀: no record's Hessian is larger
+    at_zero: float  # ℓ₀: no record's loss at θ = 0 is larger
+
+    def shape(self, width: int) -> tuple[int, ...]:
+        """The shape of θ for rows of this width."""
+        return (width,)
+
+    @abstractmethod
+    def lipschitz(self, radius: float = math.inf) -> float:
+        """L₀: no record's gradient is longer while ‖θ‖ ≤ radius."""
+
+    @abstractmethod
+    def value(self, scores: Array, y: Array) -> Array: ...
+
+    @abstractmethod
+    def slope(self, scores: Array, y: Array) -> Array:
+        """The first derivatives by the scores, so the summed gradient is `slope.T @ X`."""
+
+    @abstractmethod
+    def curvature(self, scores: Array, y: Array) -> Array:
+        """The second derivatives by the scores, in the form that `bend` takes."""
+
+    def bend(self, curvature: Array, shift: Array) -> Array:
+        """How the slopes change, to first order, when the scores shift."""
+        return curvature * shift
+
+
+class Logistic(Loss):
+    """ln(1 + eˢ) − y·s, for a label of 0 or 1."""
+
+    concordance = 1.0
+    smoothness = 0.25
+    at_zero = math.log(2)
+
+    def lipschitz(self, radius: float = math.inf) -> float:
+        return 1.0
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return np.logaddexp(0, (1 - 2 * y) * scores)
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        return np.asarray(expit(scores) - y)
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        odds = np.exp(-np.abs(scores))  # p(1 − p) would round to 0 where p rounds to 1
+        return odds / (1 + odds) ** 2
+
+
+class Softmax(Loss):
+    """−ln softmax(s)[y], for a label that is a class's index."""
+
+    concordance = math.sqrt(2)
+    smoothness = 0.5
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+        self.at_zero = math.log(classes)
+
+    def shape(self, width: int) -> tuple[int, ...]:
+        return (self.classes, width)
+
+    def lipschitz(self, radius: float = math.inf) -> float:
+        return math.sqrt(2)
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return np.asarray(-log_softmax(scores, axis=1)[np.arange(len(y)), y.astype(int)])
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        slope: Array = softmax(scores, axis=1)
+        slope[np.arange(len(y)), y.astype(int)] -= 1
+        return slope
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        """The probabilities p, which stand for the matrix diag(p) − ppᵀ."""
+        return np.asarray(softmax(scores, axis=1))
+
+    def bend(self, curvature: Array, shift: Array) -> Array:
+        mean: Array = np.einsum("nk,nk->n", curvature, shift)
+        return curvature * (shift - mean[:, None])
+
+
+class Ridge(Loss):
+    """u²/2 of the residual u."""
+
+    concordance = 0.0
+    smoothness = 1.0
+    at_zero = 0.5
+
+    def lipschitz(self, radius: float = math.inf) -> float:
+        return radius + 1
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return (scores - y) ** 2 / 2
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        return scores - y
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        return np.ones_like(scores)
+
+
+class Huber(Loss):
+    """The smooth w²(√(1 + (u/w)²) − 1) of the residual u. A kink would break the certificate."""
+
+    smoothness = 1.0
+
+    def __init__(self, width: float) -> None:
+        self.width = width
+        self.concordance = 1.5 / width
+        self.at_zero = 1 / (1 + math.hypot(1, 1 / width))
+
+    def lipschitz(self, radius: float = math.inf) -> float:
+        return min(self.width, radius + 1)
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return (scores - y) ** 2 / (1 + self._stretch(scores, y))
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        return (scores - y) / self._stretch(scores, y)
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        return self._stretch(scores, y) ** -3
+
+    def _stretch(self, scores: Array, y: Array) -> Array:
+        return np.sqrt(1 + ((scores - y) / self.width) ** 2)
+
+
+def build_loss(name: str, classes: int = 2, huber_width: float = 0.1) -> Loss:
+    match name:
+        case "logistic":
+            return Logistic()
+        case "softmax":
+            return Softmax(classes)
+        case "ridge":
+            return Ridge()
+        case "huber":
+            return Huber(huber_width)
+    raise ValueError(f"loss must be logistic, softmax, ridge or huber, not {name!r}")
