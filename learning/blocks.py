@@ -92,10 +92,12 @@ def _knots(name: str, knots: tuple[float, ...], start: int, scale: float) -> Wri
 
 
 def _one_hot(categories: Categories, start: int, scale: float) -> Writer:
-    read = categories.read
+    known = {key: start + place for key, place in categories.places.items()}
 
     def write(value: Any, columns: list[int], values: list[float]) -> None:
-        columns.append(start + read(value))
+        # A declared string is the usual case, and worth finding without a call.
+        column = known.get(value) if type(value) is str else None
+        columns.append(start + categories.read(value) if column is None else column)
         values.append(scale)
 
     return write

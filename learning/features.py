@@ -40,6 +40,7 @@ class Encoder:
     """
 
     def __init__(self, features: Sequence[Feature], label: Label) -> None:
+        self.features = tuple(features)
         self.label = label
         self.scale = _HEADROOM / math.sqrt(len(features) + 1)
         blocks, start = [], 0
@@ -56,6 +57,9 @@ class Encoder:
             (feature.name, block_writer(feature, block.slice.start, self.scale))
             for feature, block in zip(features, blocks, strict=True)
         ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.features, self.label)  # the writers are closures
 
     def encode(self, record: Mapping[str, Any]) -> Example:
         """Check and encode a record with its label, or raise `RecordError`."""
@@ -75,9 +79,17 @@ class Encoder:
     def decode(self, y: NDArray[Any]) -> NDArray[Any]:
         """Turn y back into classes, or into numbers within the label's range."""
         if self.label.range is None:
-            return np.array(self.label.classes, dtype=object)[y]
+            classes = self.label.classes or ()
+            mixed = len(set(map(type, classes))) > 1
+            return np.asarray(np.array(classes, object if mixed else None)[y])
         low, high = self.label.range
         return np.asarray(low + (np.clip(y, -1, 1) + 1) / 2 * (high - low))
+
+    def count_unlisted(self, X: Matrix) -> dict[str, int]:
+        """How many rows fall in each category feature's slot for any other value."""
+        slots = {b.name: b.slice.stop - 1 for b in self.blocks if b.kind == "categories"}
+        counts = (X[:, list(slots.values())] != 0).sum(axis=0)
+        return {name: int(count) for name, count in zip(slots, counts, strict=True) if count}
 
     def _entries(self, record: Mapping[str, Any]) -> tuple[bytes, bytes]:
         try:

@@ -32,7 +32,9 @@ def json_type(value: Any) -> str:
 
 def read_number(field: str, value: Any) -> float:
     kind = type(value)
-    if kind is not int and kind is not float and (kind is bool or not isinstance(value, Real)):
+    if (kind is int or kind is float) and -1e308 < value < 1e308:
+        return value + 0.0  # type: ignore[no-any-return]
+    if kind is bool or not isinstance(value, Real):
         raise RecordError(field, f"must be a number, not {json_type(value)}")
     try:
         number = float(value)
@@ -57,17 +59,17 @@ class Categories:
     def __init__(self, field: str, declared: Sequence[Class]) -> None:
         self.other = len(declared)
         self._field = field
-        self._places = {_identity(value): place for place, value in enumerate(declared)}
+        self.places = {_identity(value): place for place, value in enumerate(declared)}
         self._types = sorted({json_type(value) for value in declared or ("", 0, False)})
 
     def read(self, value: Any) -> int:
-        if type(value) is str and (place := self._places.get(value)) is not None:
+        if type(value) is str and (place := self.places.get(value)) is not None:
             return place
         if (found := json_type(value)) not in self._types:
             raise RecordError(self._field, f"must be {' or '.join(self._types)}, not {found}")
         if isinstance(value, float):
             read_number(self._field, value)
-        return self._places.get(_identity(value), self.other)
+        return self.places.get(_identity(value), self.other)
 
 
 class Labels:
