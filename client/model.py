@@ -16,7 +16,7 @@ from unlearnd.schemas.outputs import Release
 
 __all__ = ["Model", "frame_records"]
 
-Records: TypeAlias = Iterable[Mapping[str, Any]] | Any  # or a pandas frame
+Records: TypeAlias = Any  # dicts or a pandas frame; naming the frame's type would need pandas
 
 
 class Model:

@@ -1,0 +1,114 @@
+"""What the commands that read a file share: its options, the progress bar and the report."""
+
+import functools
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from unlearnd.client.files import ReadOptions, Table, open_table
+
+# A FILE argument; "-" is standard input.
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+
+
+def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    return tuple(name.strip() for name in text.split(",")) if text else None
+
+
+def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding; try cp1252 or utf-16") from None
+    return name
+
+
+_OPTIONS = [
+    click.option(
+        "--columns", metavar="A,B,...", callback=_names, help="Names, for a file with no header."
+    ),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        default=ReadOptions.encoding,
+        callback=_encoding,
+        help="For text that is not UTF-8.",
+    ),
+    click.option("--sheet", metavar="NAME", help="Which sheet of a workbook."),
+    click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="The decimal mark, if the file does not show it.",
+    ),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"]),
+        help="How to read 01/02/2024, if the file does not show it.",
+    ),
+]
+
+
+def file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options for reading a file, and pass them on as `options: ReadOptions`."""
+
+    @functools.wraps(command)
+    def gather(*args: Any, **given: Any) -> None:
+        chosen = {field.name: given.pop(field.name) for field in fields(ReadOptions)}
+        command(*args, options=ReadOptions(**chosen), **given)
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), gather)
+
+
+@contextmanager
+def reading(path: Path, options: ReadOptions, expect: Sequence[str]) -> Iterator[Table]:
+    """Open a table with a progress bar, and afterwards report what was skipped or bad."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn("{task.fields[rows]:,} rows"),
+        BarColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("", total=path.stat().st_size if path.is_file() else None, rows=0)
+
+    def advance(rows: int, position: int | None) -> None:
+        bar.update(task, completed=position, rows=rows)
+
+    with open_table(path, options, expect, advance) as table:
+        try:
+            with bar:
+                yield table
+        finally:
+            _report(table)
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _report(table: Table) -> None:
+    for note in table.notes:
+        say(note)
+    if table.unlisted:
+        columns = ", ".join(f"{rows:,} in {name!r}" for name, rows in table.unlisted.items())
+        say(f'Values that the config does not list count as "other": {columns}.')
+    if problems := table.problems.count:
+        say(f"{count(problems, 'bad row')}:")
+        for line, cause in table.problems.first:
+            say(f"  line {line}: {cause}")
+        if unlisted := problems - len(table.problems.first):
+            say(f"  and {unlisted:,} more")

@@ -1,0 +1,128 @@
+"""Turns a column's cells into the strictly typed values that events carry."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from unlearnd.client.files.cells import (
+    category_key,
+    drop_point_zero,
+    is_missing,
+    is_missing_quantity,
+    parse_number,
+    parse_text,
+)
+from unlearnd.client.files.conventions import DATE, NUMBER, AmbiguousCell, BadCell, Notation
+from unlearnd.client.files.options import FileError
+from unlearnd.client.files.table import Table
+from unlearnd.learning.values import json_type
+from unlearnd.schemas.features import Class, Feature
+
+# Gives None for a missing value, and raises `BadCell`.
+CellReader = Callable[[Any], Any]
+
+_BOOLEANS = {"true": True, "false": False}
+_ROUNDED = re.compile(r"\d\.\d+[eE]\+\d+")
+
+
+def feature_reader(table: Table, place: int, feature: Feature) -> CellReader:
+    if feature.categories is not None:
+        return category_reader(feature.categories)
+    if feature.text:
+        return read_text
+    if feature.vector:
+        return _vector_reader(feature.vector)
+    return quantity_reader(table, place, DATE if feature.dates else NUMBER)
+
+
+def quantity_reader(table: Table, place: int, notation: Notation) -> CellReader:
+    """Raises `FileError` if the file's head shows that the column is ambiguous."""
+    way = table.way(notation, place)
+
+    def read(cell: Any) -> Any:
+        return None if is_missing_quantity(cell) else notation.read(cell, way)
+
+    for line in table.head if way is None else ():
+        try:
+            read(None if line.problem else line.cells[place])
+        except AmbiguousCell as error:
+            where = f"{table.name}, line {line.number}: {table.columns[place]!r}"
+            raise FileError(f"{where} {error}") from None
+        except BadCell:
+            continue  # reported when the row is reached
+    return _remembering(read)
+
+
+def category_reader(declared: Sequence[Class]) -> CellReader:
+    """Gives the declared spelling, or else the cell as a value of the declared type."""
+    exact = {parse_text(value): value for value in declared}
+    loose = {category_key(value): value for value in reversed(declared)}
+    types = {json_type(value) for value in declared or [""]}
+
+    def read(cell: Any) -> Class | None:
+        text = None if cell is None else _scalar_text(cell)
+        if text in exact:
+            return exact[text]
+        if text is None or is_missing(cell):
+            return None
+        if (key := category_key(text)) in loose:
+            return loose[key]
+        if "a string" in types:
+            return text
+        if "a boolean" in types and key in _BOOLEANS:
+            return _BOOLEANS[key]
+        if "a number" in types:
+            number = NUMBER.read(cell, None)
+            return loose.get(category_key(number), number)
+        raise BadCell("is neither true nor false")
+
+    return _remembering(read)
+
+
+def read_text(cell: Any) -> str | None:
+    return None if is_missing(cell) else _scalar_text(cell)
+
+
+def read_key(cell: Any) -> str | None:
+    """An id or a subject. A deletion must find it again, so a rounded one is refused."""
+    if (text := read_text(cell)) and _ROUNDED.fullmatch(text):
+        raise BadCell("was rounded to a form like 1.2E+15; export the column as text")
+    return text and drop_point_zero(text)
+
+
+def parse_vector(cell: Any) -> list[float] | None:
+    """A list of numbers, or its JSON; None if the cell is neither."""
+    if isinstance(cell, str):
+        try:
+            cell = json.loads(cell)
+        except (ValueError, RecursionError):
+            return None
+    if not isinstance(cell, list):
+        return None
+    numbers = [None if isinstance(item, str) else parse_number(item, "point") for item in cell]
+    return None if None in numbers else numbers  # type: ignore[return-value]
+
+
+def _vector_reader(width: int) -> CellReader:
+    def read(cell: Any) -> list[float] | None:
+        if is_missing(cell):
+            return None
+        if len(vector := parse_vector(cell) or []) != width:
+            raise BadCell(f"is not a list of {width} numbers, like [0.1, 0.2]")
+        return vector
+
+    return read
+
+
+def _scalar_text(cell: Any) -> str:
+    if (text := parse_text(cell)) is None:
+        raise BadCell("is not a single value")
+    return text
+
+
+def _remembering(read: CellReader) -> CellReader:
+    """Most columns repeat a few texts."""
+    remembered = lru_cache(maxsize=1024)(read)
+    return lambda cell: remembered(cell) if type(cell) is str else read(cell)

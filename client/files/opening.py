@@ -1,0 +1,117 @@
+"""Opens a path or standard input, and picks the reader by the file's first bytes."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from unlearnd.client.files.delimited import read_delimited
+from unlearnd.client.files.options import FileError, ReadOptions
+from unlearnd.client.files.table import Grid, Line, Table
+from unlearnd.client.files.typed import read_json_lines, read_parquet, read_workbook
+
+STDIN = "stdin"  # the name of the table that "-" opens
+_LONGEST_LINE = 4 << 20  # characters
+
+# Told now and then how many rows are read, and how many bytes if the file can say.
+Progress = Callable[[int, int | None], None]
+
+
+@contextmanager
+def open_table(
+    path: Path | str,
+    options: ReadOptions | None = None,
+    expect: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Iterator[Table]:
+    """`expect` names some of the columns, which tells the header from the titles above it."""
+    options = options or ReadOptions()
+    piped = str(path) == "-"
+    name = STDIN if piped else Path(path).name
+    with ExitStack() as stack:
+        with _explained(name):
+            file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+            grid = _read(file, options, expect, stack)
+        grid.lines = _watched(grid.lines, name, file, progress)
+        yield Table(name, grid, options)
+
+
+def _read(file: Any, options: ReadOptions, expect: Sequence[str], stack: ExitStack) -> Grid:
+    if not hasattr(file, "peek"):
+        file = io.BufferedReader(file)
+        stack.callback(file.detach)
+    magic = file.peek(4)[:4]
+    if magic.startswith(b"\x1f\x8b"):
+        file = stack.enter_context(gzip.open(file))  # noqa: SIM115
+        magic = file.peek(4)[:4]
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise FileError("it is an old or password-protected workbook; save it as plain xlsx")
+    if magic == b"PAR1":
+        return read_parquet(_seekable(file, stack))
+    if magic == b"PK\x03\x04":
+        return read_workbook(_seekable(file, stack), options, expect)
+    text = io.TextIOWrapper(file, options.encoding, newline="")
+    stack.callback(text.detach)
+    return _read_text(_lines(text), options, expect)
+
+
+def _read_text(lines: Iterator[str], options: ReadOptions, expect: Sequence[str]) -> Grid:
+    blank, first = 0, next(lines, "")
+    while first.isspace():
+        blank, first = blank + 1, next(lines, "")
+    lines = chain(("\n" for _ in range(blank)), [first], lines)
+    start = "".join(first[:100].split())
+    if start.startswith(("{", "[{")) or start == "[":
+        return read_json_lines(lines, expect)
+    return read_delimited(lines, options.columns, expect)
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise FileError("it has a line of over 4 MB; give one row to a line")
+        yield line
+
+
+def _seekable(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """These formats keep their index at the end, so a stream goes to a file with no name."""
+    if file.seekable() and not isinstance(file, gzip.GzipFile):
+        return file
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    return copy
+
+
+def _watched(
+    lines: Iterator[Line], name: str, file: IO[bytes], progress: Progress | None
+) -> Iterator[Line]:
+    with _explained(name):
+        for count, line in enumerate(lines):
+            if progress and count % 500 == 0:
+                progress(count, file.tell() if file.seekable() else None)
+            yield line
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        cause = str(error)
+    except UnicodeError as error:
+        expected = getattr(error, "encoding", "such").upper()
+        cause = f"it is not {expected} text; name its encoding, as in --encoding cp1252 or utf-16"
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        cause = "its gzip data is damaged or cut short"
+    except OSError as error:
+        cause = error.strerror or "it is damaged"
+    else:
+        return
+    raise FileError(f"cannot read {name}: {cause}") from None

@@ -1,0 +1,105 @@
+"""Turns a table's rows into the records that a model declares."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from unlearnd.client.files.columns import CellReader, feature_reader, read_key
+from unlearnd.client.files.conventions import BadCell
+from unlearnd.client.files.opening import STDIN
+from unlearnd.client.files.table import Line, Table
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.features import Feature, Label
+
+# Other endings stay, so that "adult.data" and "adult.test" do not share their ids.
+_EXTENSION = re.compile(r"(\.(csv|tsv|tab|txt|data?|jsonl?|ndjson|parquet|xlsx))?(\.gz)?$", re.I)
+
+
+class FileRow(NamedTuple):
+    id: str
+    record: dict[str, Any]
+    subject: str | None
+    line: int
+
+
+class RecordReader:
+    """Reads the declared columns of a table's lines. Raises `FileError` if one is not there."""
+
+    def __init__(self, table: Table, features: Sequence[Feature], label: Label | None = None):
+        self._table = table
+        self._label = label
+        self._listed = {f.name: set(f.categories) for f in features if f.categories is not None}
+        if label:
+            target = Feature(name=label.column, categories=label.classes, range=label.range)
+            features = [*features, target]
+        self._fields: list[tuple[str, int, CellReader]] = []
+        for feature in features:
+            place = table.place(feature.name)
+            self._fields.append((feature.name, place, feature_reader(table, place, feature)))
+
+    def read(self, line: Line) -> dict[str, Any] | None:
+        """The line's record; None for a bad row, which is added to the table's problems."""
+        if line.problem:
+            return None
+        record = {}
+        try:
+            for name, place, read in self._fields:
+                if (value := read(line.cells[place])) is not None:
+                    record[name] = value
+            if self._label:
+                _check_label(record.get(name := self._label.column), self._label)
+        except BadCell as error:
+            self._table.problems.add(line.number, f"{name!r} {error}")
+            return None
+        for name, listed in self._listed.items():
+            if name in record and record[name] not in listed:
+                self._table.unlisted[name] += 1
+        return record
+
+
+def _check_label(value: Any, label: Label) -> None:
+    if value is None:
+        raise BadCell("is the label and is missing")
+    if label.classes and value not in label.classes:
+        raise BadCell("is not one of the label's classes")
+
+
+def needed_columns(config: ModelConfig) -> list[str]:
+    return [config.label.column, *config.features, *filter(None, [config.id, config.subject])]
+
+
+def read_rows(table: Table, config: ModelConfig, prefix: str | None = None) -> Iterator[FileRow]:
+    """The good rows, ready to add. With no id column, ids are PREFIX:ROW, from 1."""
+    reader = RecordReader(table, config.columns, config.label)
+    keys = {name: table.place(name) for name in (config.id, config.subject) if name}
+    prefix = prefix or id_prefix(table)
+
+    def rows() -> Iterator[FileRow]:
+        for count, line in enumerate(table, 1):
+            if (record := reader.read(line)) is None:
+                continue
+            found: dict[str | None, str | None] = {}
+            try:
+                for name, place in keys.items():
+                    found[name] = read_key(line.cells[place])
+                    if name == config.id and not found[name]:
+                        raise BadCell("is the id and is missing")
+            except BadCell as error:
+                table.problems.add(line.number, f"{name!r} {error}")
+                continue
+            row_id = found.get(config.id) or f"{prefix}:{count}"
+            yield FileRow(row_id, record, found.get(config.subject), line.number)
+
+    return rows()  # not a generator itself, so that a missing column is an error at once
+
+
+def file_stem(table: Table) -> str:
+    return _EXTENSION.sub("", table.name, count=1)
+
+
+def id_prefix(table: Table) -> str:
+    """The file's stem. A pipe is named after its first rows, or the next would replace them."""
+    if table.name != STDIN:
+        return file_stem(table)
+    return f"{STDIN}-{hashlib.sha256(ascii(table.head).encode()).hexdigest()[:8]}"

@@ -1,0 +1,114 @@
+"""A file as named columns and a stream of rows, whatever its format."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from unlearnd.client.files.cells import fold, is_missing_quantity
+from unlearnd.client.files.conventions import DATE, NUMBER, Notation
+from unlearnd.client.files.options import FileError, ReadOptions
+
+HEAD = 2000  # rows that are read ahead, to learn how the file is written
+LISTED = 20  # bad rows that are kept for the report
+
+
+class Line(NamedTuple):
+    """One row's cells, or why it has none."""
+
+    number: int  # as an editor or a spreadsheet shows it
+    cells: list[Any]
+    problem: str | None = None
+
+
+@dataclass
+class Problems:
+    """The bad rows: how many, and the first few by line."""
+
+    count: int = 0
+    first: list[tuple[int, str]] = field(default_factory=list)
+
+    def add(self, line: int, cause: str) -> None:
+        self.count += 1
+        self.first = sorted([*self.first, (line, cause)])[:LISTED]
+
+
+@dataclass
+class Grid:
+    """What a format's reader gives: each line has a cell for each column."""
+
+    columns: list[str]
+    lines: Iterator[Line]
+    notes: list[str] = field(default_factory=list)
+    local: bool = False  # whether its separator hints that 1.234 may be a thousand and more
+
+
+class Table:
+    """Iterate over it once. `problems`, `unlisted` and `notes` fill up as it is read."""
+
+    def __init__(self, name: str, grid: Grid, options: ReadOptions) -> None:
+        self.name = name
+        self.columns = grid.columns
+        self.notes = grid.notes
+        self.problems = Problems()
+        self.unlisted: Counter[str] = Counter()  # by column, cells in no declared category
+        self.rows_read = 0
+        self.head = list(islice(grid.lines, HEAD))
+        self._grid = grid
+        self._options = options
+        if not self.head:
+            raise FileError(f"{name} has no rows")
+
+    def __iter__(self) -> Iterator[Line]:
+        for line in chain(self.head, self._grid.lines):
+            self.rows_read += 1
+            if line.problem:
+                self.problems.add(line.number, line.problem)
+            yield line
+
+    def place(self, column: str) -> int:
+        """A column's index. Case, spacing and the form of accents need not match."""
+        places = [i for i, name in enumerate(self.columns) if name == column] or [
+            i for i, name in enumerate(self.columns) if fold(name) == fold(column)
+        ]
+        if len(places) > 1:
+            raise FileError(f"{self.name} has {len(places)} columns named {column!r}; rename them")
+        if not places:
+            raise FileError(f"{self.name} has no column {column!r}{nearest(column, self.columns)}")
+        return places[0]
+
+    def way(self, notation: Notation, place: int) -> str | None:
+        """How a column writes its numbers or dates: as told, as it shows, or as the file does."""
+        if told := self._options.date_order if notation is DATE else self._options.decimal:
+            return told
+        cells = self._cells(place)
+        shown = notation.shown_by(cells) or self._shown[notation]
+        if shown or notation is DATE or self._grid.local:
+            return next(iter(shown)) if len(shown) == 1 else None
+        return None if any("," in cell for cell in cells if isinstance(cell, str)) else "point"
+
+    @cached_property
+    def _shown(self) -> dict[Notation, set[str]]:
+        columns = [self._cells(place) for place in range(len(self.columns))]
+        return {
+            notation: {
+                way
+                for cells in columns
+                if all(map(notation.fits, cells))
+                for way in notation.shown_by(cells)
+            }
+            for notation in (NUMBER, DATE)
+        }
+
+    def _cells(self, place: int) -> set[str]:
+        """The column's distinct texts within the head. Typed cells need no convention."""
+        cells = (line.cells[place] for line in self.head if not line.problem)
+        return {cell for cell in cells if isinstance(cell, str) and not is_missing_quantity(cell)}
+
+
+def nearest(word: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
