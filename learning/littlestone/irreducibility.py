@@ -1,0 +1,51 @@
+"""Irreducibility: a class is k-irreducible if fixing any k points to its SOA's labels keeps Ldim.
+
+It matters because an irreducible class shares its SOA with every larger class of the same
+dimension. That is how chunks that saw different records come to name the same hypothesis.
+"""
+
+from collections.abc import Sequence
+
+from unlearnd.learning.littlestone.dimension import Search, sides, splitting
+from unlearnd.learning.littlestone.hypotheses import Subclass
+
+
+def find_reduction(
+    subclass: Subclass, depth: int, columns: Sequence[Subclass], search: Search
+) -> list[Subclass] | None:
+    """Up to `depth` restrictions that show the subclass to be reducible, or None.
+
+    A restriction is the mask of the rows that have one label at one point. All but the last keep
+    the dimension, and both sides of the last lose it. The search is greedy: it is exact at depth
+    1, and deeper it may miss a reduction but never invents one.
+    """
+    dimension = search.dimension(subclass, columns)
+    path: list[Subclass] = []
+    for _ in range(depth):
+        columns = splitting(subclass, columns)
+        if not columns:
+            break
+        keeping, reducing = [], []
+        for column in columns:
+            for mask in (column, ~column):
+                if search.at_least(subclass & mask, dimension, columns):
+                    keeping.append(mask)
+                    break
+            else:
+                reducing.append(column)
+        if reducing:
+            evenness = [sides(subclass, column)[0].bit_count() for column in reducing]
+            return [*path, reducing[evenness.index(max(evenness))]]
+        sizes = [(subclass & mask).bit_count() for mask in keeping]
+        path.append(keeping[sizes.index(min(sizes))])
+        subclass &= path[-1]
+    return None
+
+
+def cut_along(subclass: Subclass, path: Sequence[Subclass]) -> list[Subclass]:
+    """Partition a subclass: what each restriction cuts off, and what is left at the end."""
+    pieces = []
+    for mask in path:
+        pieces.append(subclass & ~mask)
+        subclass &= mask
+    return [*pieces, subclass]
