@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri
 
+from unlearnd.learning.arrays import Array
 from unlearnd.schemas.errors import ConfigError
-
-Array = NDArray[np.float64]
 
 _ROUNDING = 2.0**-48  # a generous bound on the relative error of one special function
 

@@ -1,0 +1,53 @@
+"""The paper's one solver: projected gradient descent, with a fixed step size and count."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from unlearnd.learning.arrays import Array, Matrix
+from unlearnd.learning.losses import Loss
+from unlearnd.learning.methods.theorems import Theorem9
+
+_WORTH_COMPRESSING = 100_000  # entries; below this scipy's overhead outweighs the zeros it skips
+
+
+def descend(
+    theorem: Theorem9, loss: Loss, X: Matrix, y: Array, start: Array, steps: int, models: int = 1
+) -> Array:
+    """Take `steps` steps on the mean loss with its penalty, within the theorem's ball.
+
+    Several models descend at once if they lie side by side in `start`, and X is block-diagonal
+    with equally many rows for each.
+    """
+    if not sparse.issparse(X) and X.size > _WORTH_COMPRESSING + 4 * np.count_nonzero(X):
+        X = sparse.csr_array(X)
+    transposed = X.T
+    radius = theorem.problem.radius
+    shrink = 1 - theorem.step_size * theorem.l2
+    stride = theorem.step_size * models / len(y)
+    theta = _project(start, radius, models)
+    for _ in range(steps):
+        gradient = (transposed @ loss.slope(X @ theta.T, y)).T
+        theta = _project(shrink * theta - stride * gradient, radius, models)
+    return theta
+
+
+def rounding_error(theorem: Theorem9) -> float:
+    """What float64 adds to the distance: some units in the last place a step, fading at rate γ."""
+    largest = theorem.problem.radius + theorem.step_size * theorem.lipschitz
+    return 2.0**-48 * largest / -math.expm1(-theorem.rate)
+
+
+def steps_to_reach(theorem: Theorem9, distance: float, goal: float) -> int:
+    """The steps that are sure to bring a distance from the minimiser down to `goal`."""
+    return math.ceil(math.log(distance / goal) / theorem.rate) if distance > goal else 0
+
+
+def _project(theta: Array, radius: float, models: int) -> Array:
+    if np.vdot(theta, theta) <= radius**2:
+        return theta
+    parts = theta.reshape(-1, models, theta.shape[-1] // models)
+    lengths = np.sqrt(np.einsum("cmd,cmd->m", parts, parts))
+    scales: Array = radius / np.maximum(lengths, radius)
+    return (parts * scales[:, None]).reshape(theta.shape)
