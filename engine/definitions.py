@@ -1,0 +1,44 @@
+"""Holds a model's config against the one that its records were stored under."""
+
+import hashlib
+
+import msgspec
+
+from unlearnd.schemas.config import ModelConfig, RuleTable
+from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.journal import Definition
+from unlearnd.schemas.outputs import MAX_RELEASE_BYTES, Guarantee
+
+
+def define(name: str, config: ModelConfig, guarantee: Guarantee) -> Definition:
+    if isinstance(config.hypotheses, RuleTable):  # a digest is enough to notice a change
+        digest = hashlib.sha256(config.hypotheses.text.encode()).hexdigest()
+        table = RuleTable(table=config.hypotheses.table, text=digest)
+        config = msgspec.structs.replace(config, hypotheses=table)
+    definition = Definition(config, guarantee)
+    if len(msgspec.json.encode(definition)) > MAX_RELEASE_BYTES:
+        raise ConfigError(
+            f"models.{name}: the section takes over {MAX_RELEASE_BYTES:,} bytes, which no release "
+            "could carry; list fewer categories"
+        )
+    return definition
+
+
+def check_change(name: str, old: ModelConfig, new: ModelConfig, records: int, spent: int) -> None:
+    """Refuse a change that would misread the records or refill a privacy budget."""
+    if records and old.label != new.label:
+        raise ConfigError(
+            f"models.{name}: the label cannot change while the model has records. Put it back, "
+            f"and either use a new model name or run `unlearnd drop {name}` first"
+        )
+    if spent and _budget(old) != _budget(new):
+        raise ConfigError(
+            f"models.{name}: part of the privacy budget is spent, so its epsilon, delta and "
+            "releases, and the model's family, are fixed. Put them back, or use a new model name"
+        )
+
+
+def _budget(config: ModelConfig) -> tuple[object, ...]:
+    if (privacy := config.privacy) is None:
+        return ()
+    return privacy.epsilon, privacy.delta, privacy.releases, config.method == "littlestone"

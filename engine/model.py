@@ -1,0 +1,196 @@
+"""One model: what each event does to its records, its suppressions and its ledger."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from unlearnd.engine.dataset import Dataset
+from unlearnd.engine.definitions import check_change, define
+from unlearnd.engine.journal import Commit
+from unlearnd.engine.releases import OpenReleases, PrivateReleases, Stored
+from unlearnd.engine.steps import Step
+from unlearnd.engine.suppressions import Suppressions
+from unlearnd.engine.terms import Terms
+from unlearnd.learning.families import build_learner
+from unlearnd.learning.learner import Learner
+from unlearnd.schemas.errors import ConfigError, RecordError
+from unlearnd.schemas.events import Add, BadEvent, Delete, Drop, Forget, check_size, new_request
+from unlearnd.schemas.journal import (
+    DEFINITION,
+    MARK,
+    RECORD,
+    Definition,
+    OpenRequest,
+    StoredRecord,
+    journal_key,
+)
+from unlearnd.schemas.outputs import Release
+from unlearnd.schemas.times import stamp
+
+_encode = msgspec.json.Encoder().encode
+_records = msgspec.json.Decoder(StoredRecord)
+_READMIT = '; send it with "readmit": true if it should come back'
+
+
+def learner_for(name: str, terms: Terms) -> Learner[Any]:
+    try:
+        return build_learner(terms.config.models[name], terms.seed)
+    except ConfigError as error:
+        raise ConfigError(f"models.{name}: {error}") from None
+
+
+class Model:
+    """A model whose section has left the config is *retired*. It has no learner, but keeps its
+    records and honours deletions."""
+
+    def __init__(self, name: str, terms: Terms, commit: Commit, stored: Stored, now: float) -> None:
+        self.name = name
+        self._terms = terms
+        data = stored[DEFINITION].get(b"")
+        old = msgspec.json.decode(data, type=Definition) if data else None
+        self.learner = learner_for(name, terms) if name in terms.config.models else None
+        if self.learner:
+            definition = define(name, terms.config.models[name], self.learner.guarantee)
+        else:
+            assert old is not None
+            definition = old
+        self.config = config = definition.config
+        self._features = config.columns
+        self._columns = sorted({*config.features, config.label.column})
+        self.dataset = Dataset(name, commit, keep_values=config.source is not None)
+        self.suppressions = Suppressions(name, commit, stored[MARK])
+        policy = PrivateReleases if config.privacy else OpenReleases
+        self.releases = policy(name, definition, terms, commit, stored)
+        self.step = Step()  # what the learner has yet to see
+
+        if old != definition:
+            commit.put(journal_key(DEFINITION, name), definition)
+        if old and old != definition:
+            check_change(name, old.config, config, len(stored[RECORD]), self.releases.ledger.spent)
+            if config.privacy and not old.config.privacy:  # only `publish` may spend the budget
+                self.releases.ledger.served = self.releases.ledger.wanted
+            if self.releases.latest or stored[RECORD]:
+                self.releases.data_changed()
+        self._load(stored[RECORD], now)
+
+    def add(self, event: Add, at: float, forgotten: Suppressions) -> None:
+        if self.learner is None:
+            raise BadEvent("unknown_model", "field 'model' names no model in the config")
+        keyring = self._terms.keyring
+        id = keyring.hash_id(event.id)
+        subject = None if event.subject is None else keyring.hash_subject(event.subject)
+        if not event.readmit:
+            if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
+                raise BadEvent("suppressed", "field 'subject' names a forgotten subject" + _READMIT)
+            if self.suppressions.blocks_id(id, at, event.feed):
+                raise BadEvent("suppressed", "field 'id' names a deleted record" + _READMIT)
+        record = event.record
+        if event.keep:
+            old = self.dataset.values(id)
+            record = record | {column: old.get(column) for column in event.keep}
+        try:
+            example = self.learner.encode(record)
+        except RecordError as error:
+            raise BadEvent(error.code, str(error)) from None
+        stored = self._stored_form(subject, record)
+        check_size(stored)
+
+        replaces = id in self.dataset
+        self.suppressions.lift(id)
+        if self.dataset.put(id, subject, stored):
+            self.step.changes[id] = example
+            self.step.ops["replace" if replaces else "add"] += 1
+            self.releases.data_changed()
+            if replaces:
+                self.releases.values_removed(at)
+
+    def delete(self, event: Delete, id: bytes, at: float) -> None:
+        until = at + self._terms.suppress_for
+        self.suppressions.mark_id(id, until, event.feed)
+        ids = [id] if id in self.dataset else []
+        self._remove("delete", event, ids, at, target=id.hex(), suppressed_until=stamp(until))
+
+    def forget(
+        self, event: Forget, subject: bytes, at: float, models: tuple[str, ...] | None = None
+    ) -> None:
+        ids = self.dataset.ids_of(subject)
+        self.suppressions.mark_subject(subject)
+        for id in ids:  # or they could come back without their subject
+            self.suppressions.mark_id(id, at + self._terms.suppress_for)
+        self._remove(
+            "forget",
+            event,
+            ids,
+            at,
+            target=subject.hex(),
+            suppressed_until="forever",
+            unattributed=self.dataset.unattributed,
+            models=models,
+        )
+
+    def drop(self, event: Drop, at: float) -> None:
+        self.releases.drop()
+        self._remove("drop", event, self.dataset.ids(), at, target=None)
+
+    def take_step(self) -> Step:
+        step, self.step = self.step, Step()
+        return step
+
+    @property
+    def comparable_release(self) -> Release | None:
+        """The latest release, unless a config change has made the learner another shape."""
+        latest = self.releases.latest
+        if not isinstance(latest, Release) or self.learner is None:
+            return None
+        loss = None if self.config.method == "littlestone" else self.config.loss
+        shape = (self._features, self.config.label, loss)
+        return latest if (latest.features, latest.label, latest.loss) == shape else None
+
+    def _remove(
+        self,
+        op: Literal["delete", "forget", "drop"],
+        event: Delete | Forget | Drop,
+        ids: list[bytes],
+        at: float,
+        **details: Any,
+    ) -> None:
+        for id in ids:
+            self.dataset.remove(id)
+            self.step.changes[id] = None
+        if ids:
+            self.step.ops[op] += 1
+        if event.resume:
+            self.releases.resume(event.resume)
+        request = OpenRequest(
+            op=op,
+            request=new_request() if event.request is None else str(event.request),
+            removed=len(ids),
+            received_at=at,
+            erase_by=at + self._terms.erase_within,
+            **details,
+        )
+        self.releases.close(request)
+
+    def _stored_form(self, subject: bytes | None, record: Mapping[str, Any]) -> bytes:
+        values = {name: value for name in self._columns if (value := record.get(name)) is not None}
+        return _encode(StoredRecord(subject, values))
+
+    def _load(self, records: Mapping[bytes, bytes], now: float) -> None:
+        """Queue the stored records for the learner, and erase columns that are not declared."""
+        declared = set(self._columns)
+        for id, data in records.items():
+            record = _records.decode(data)
+            if outdated := not record.values.keys() <= declared:
+                data = self._stored_form(record.subject, record.values)
+                self.releases.values_removed(now)
+            self.dataset.put(id, record.subject, data, journal=outdated)
+            if self.learner is None:
+                continue
+            try:
+                self.step.changes[id] = self.learner.encode(record.values)
+            except RecordError as error:
+                raise ConfigError(
+                    f"models.{self.name}: a stored record does not fit the new config: {error}. "
+                    "Put the feature back as it was, or remove it"
+                ) from None

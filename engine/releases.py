@@ -1,0 +1,246 @@
+"""When a model owes a version, which kind, and which version a deletion's receipt names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import msgspec
+
+from unlearnd.engine.drafts import Draft, Notary
+from unlearnd.engine.erasure import Debts
+from unlearnd.engine.journal import Commit, Encoded
+from unlearnd.engine.terms import Terms
+from unlearnd.schemas.events import BadEvent, Resume
+from unlearnd.schemas.journal import (
+    LEDGER,
+    RELEASE,
+    REQUEST,
+    Definition,
+    ModelLedger,
+    OpenRequest,
+    journal_key,
+)
+from unlearnd.schemas.outputs import Release, Version, Withdrawal, decode_output, release_hash
+
+AT_ONCE = 0.0
+Stored = Mapping[bytes, Mapping[bytes, bytes]]  # one model's entries: kind -> suffix -> value
+
+
+class Releases(ABC):
+    """A model's ledger. At most one draft is out at a time, and events go on meanwhile."""
+
+    def __init__(
+        self, model: str, definition: Definition, terms: Terms, commit: Commit, stored: Stored
+    ) -> None:
+        self._model = model
+        self._definition = definition
+        self._terms = terms
+        self._commit = commit
+        self._notary = Notary(model, definition.guarantee, terms.keyring)
+        self.ledger = msgspec.json.decode(stored[LEDGER].get(b"", b"{}"), type=ModelLedger)
+        self.debts = Debts(model, self.ledger, terms, commit)
+        self.open = {
+            number: msgspec.json.decode(stored[REQUEST][b"%d" % number], type=OpenRequest)
+            for number in sorted(map(int, stored[REQUEST]))
+        }
+        self.draft: Draft | None = None
+        self.latest: Version | None = None
+        self._hash: str | None = None
+        self._urgent = self.ledger.wanted > self.ledger.served
+        if data := stored[RELEASE].get(b""):
+            self._remember(Encoded(decode_output(data), data))
+
+    @abstractmethod
+    def due_at(self) -> float | None:
+        """When the next version is owed, if one is."""
+
+    @abstractmethod
+    def data_changed(self) -> None: ...
+
+    @abstractmethod
+    def values_removed(self, at: float) -> None:
+        """Stored values went away with no request: a replacement, or a removed feature."""
+
+    @abstractmethod
+    def close(self, request: OpenRequest) -> None:
+        """See that an applied deletion gets its receipt."""
+
+    @abstractmethod
+    def _withdrawal_reason(self, records: int, now: float) -> str | None: ...
+
+    def ask(self) -> None:
+        self.ledger.wanted += 1
+        self._urgent = True
+
+    def drop(self) -> None:
+        self.ledger.dropped = True
+
+    def resume(self, used: Resume) -> None:
+        """Go on from numbers that were used after the backup was taken."""
+        drafted = self.draft.last_sequence + len(self.draft.requests) if self.draft else 0
+        self.ledger.sequence = max(self.ledger.sequence, drafted, used.sequence)
+        self.ledger.promised = max(self.ledger.promised, used.version + 1)
+        self.data_changed()
+
+    def begin(self, records: int, position: int, now: float, retired: bool) -> Draft:
+        reason = self._withdrawal_reason(records, now)
+        if retired and reason != "dropped":
+            reason = "retired: the model is no longer in the config"
+        privacy = self._definition.config.privacy
+        self.draft = Draft(
+            notary=self._notary,
+            definition=self._definition,
+            version=self._next_version,
+            withdraw=reason,
+            records=privacy.records if privacy else records,
+            position=None if privacy else position,
+            spent=self.ledger.spent + (reason is None) if privacy else None,
+            wanted=self.ledger.wanted,
+            requests=self.open,
+            last_sequence=self.ledger.sequence,
+        )
+        self.open, self._urgent = {}, False
+        return self.draft
+
+    def finish(self, outputs: list[Encoded], now: float) -> None:
+        """Stage a rendered draft. The version, its receipts and its cost commit together."""
+        draft, ledger = self.draft, self.ledger
+        assert draft is not None
+        self.draft = None
+        self._remember(outputs[0])
+        self._commit.outputs += outputs
+        self._commit.entries[journal_key(RELEASE, self._model)] = outputs[0].data
+        for number in draft.requests:
+            self._commit.entries[self._request_key(number)] = None
+        last_receipt = draft.last_sequence + len(draft.requests) if draft.requests else 0
+        ledger.sequence = max(ledger.sequence, last_receipt)
+        ledger.version = draft.version
+        ledger.served = max(ledger.served, draft.wanted)
+        ledger.spent = draft.spent or ledger.spent
+        ledger.dropped &= ledger.promised > ledger.version
+        if draft.withdraw is None:
+            ledger.released_at = now
+        self.debts.settle(last_receipt)
+
+    @property
+    def _next_version(self) -> int:
+        """The first version that is sure to reflect the events so far."""
+        taken = self.draft.version if self.draft else self.ledger.version
+        return max(taken + 1, self.ledger.promised)
+
+    def _promise(self) -> int:
+        self.ledger.promised = self._next_version
+        return self.ledger.promised
+
+    def _issue(self, request: OpenRequest, version: int, hash: str | None) -> None:
+        self.ledger.sequence += 1
+        receipt = self._notary.receipt(request, self.ledger.sequence, version, hash)
+        self._commit.outputs.append(receipt)
+        self.debts.incur(request.received_at, version, self.ledger.sequence)
+
+    def _request_key(self, number: int) -> bytes:
+        return journal_key(REQUEST, self._model, b"%d" % number)
+
+    def _remember(self, version: Encoded) -> None:
+        assert isinstance(version.output, Release | Withdrawal)
+        self.latest, self._hash = version.output, release_hash(version.data)
+
+
+class OpenReleases(Releases):
+    """Without privacy: a version follows every change, and a receipt waits for its version."""
+
+    def due_at(self) -> float | None:
+        if self.ledger.wanted <= self.ledger.served:
+            return None
+        if self._urgent:
+            return AT_ONCE
+        due = self.ledger.released_at + (self._definition.config.release_period or 0)
+        since = self.debts.unsettled_since
+        return due if since is None else min(due, since + self._terms.erasure_starts_after)
+
+    def data_changed(self) -> None:
+        self.ledger.wanted += 1
+
+    def values_removed(self, at: float) -> None:
+        self.data_changed()
+        self.debts.incur(at, self._promise())
+
+    def drop(self) -> None:
+        super().drop()
+        self.ask()
+
+    def close(self, request: OpenRequest) -> None:
+        ledger = self.ledger
+        current = not request.removed and ledger.wanted <= ledger.served
+        withdrawn = isinstance(self.latest, Withdrawal) and ledger.promised <= ledger.version
+        if self.draft is None and not ledger.dropped and (current or withdrawn):
+            self._issue(request, ledger.version, self._hash)
+            if request.removed:
+                self.data_changed()
+            return
+        ledger.opened += 1
+        self.open[ledger.opened] = request
+        self._commit.put(self._request_key(ledger.opened), request)
+        self.values_removed(request.received_at)
+
+    def _withdrawal_reason(self, records: int, now: float) -> str | None:
+        if records:
+            return None
+        return "dropped" if self.ledger.dropped else "empty"
+
+
+class PrivateReleases(Releases):
+    """With privacy: nothing about a version, not even its timing, may depend on the data."""
+
+    def due_at(self) -> float | None:
+        times = [self._release_due_at()]
+        if self.ledger.promised > self.ledger.version or self.open:
+            since = self.debts.unsettled_since
+            if since is None or self.ledger.dropped or not self._budget_left:
+                return AT_ONCE
+            times.append(since + self._terms.withdraw_after)
+        return min((time for time in times if time is not None), default=None)
+
+    def data_changed(self) -> None:
+        pass
+
+    def values_removed(self, at: float) -> None:
+        # No new version: a withdrawal now would reveal that the id was there.
+        self.debts.incur(at, self.ledger.version)
+
+    def ask(self) -> None:
+        if not self._budget_left:
+            raise BadEvent("budget_spent", "the model's privacy budget has no release left")
+        super().ask()
+        self.ledger.periodic = True
+
+    def drop(self) -> None:
+        super().drop()
+        self.ledger.served = self.ledger.wanted
+        self.ledger.periodic = False
+
+    def close(self, request: OpenRequest) -> None:
+        self._issue(request, self._promise(), None)
+
+    def _withdrawal_reason(self, records: int, now: float) -> str | None:
+        due = self._release_due_at()
+        if due is not None and due <= now:
+            return None
+        if self.ledger.dropped:
+            return "dropped"
+        if not self._budget_left:
+            return "budget_spent: a deletion came after the last release of the privacy budget"
+        return "erasure_due: no release came in time for a deletion; send `publish`"
+
+    def _release_due_at(self) -> float | None:
+        period = self._definition.config.release_period
+        if not self._budget_left:
+            return None
+        if self.ledger.wanted > self.ledger.served:
+            return AT_ONCE
+        return self.ledger.released_at + period if self.ledger.periodic and period else None
+
+    @property
+    def _budget_left(self) -> bool:
+        privacy = self._definition.config.privacy
+        spent = (self.draft and self.draft.spent) or self.ledger.spent
+        return privacy is not None and spent < privacy.releases

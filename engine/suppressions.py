@@ -1,0 +1,52 @@
+"""Marks that keep deleted ids and forgotten subjects from coming back."""
+
+import math
+from collections.abc import Mapping
+from itertools import takewhile
+
+import msgspec
+
+from unlearnd.engine.journal import Commit
+from unlearnd.schemas.journal import MARK, Mark, journal_key
+
+_marks = msgspec.json.Decoder(Mark)
+
+
+class Suppressions:
+    def __init__(self, model: str, commit: Commit, stored: Mapping[bytes, bytes]) -> None:
+        self._prefix = journal_key(MARK, model)
+        self._commit = commit
+        marks = [(target, _marks.decode(value)) for target, value in stored.items()]
+        self._subjects = {target for target, mark in marks if mark.until is None}
+        timed = (item for item in marks if item[1].until is not None)
+        self._ids = dict(sorted(timed, key=lambda item: _end(item[1])))  # oldest first
+
+    def blocks_subject(self, subject: bytes | None) -> bool:
+        return subject in self._subjects
+
+    def blocks_id(self, id: bytes, at: float, feed: bool) -> bool:
+        mark = self._ids.get(id)
+        return mark is not None and at < _end(mark) and not (feed and mark.feed)
+
+    def mark_subject(self, subject: bytes) -> None:
+        self._subjects.add(subject)
+        self._commit.put(self._prefix + subject, Mark())
+
+    def mark_id(self, id: bytes, until: float, feed: bool = False) -> None:
+        # A feed's delete must not turn a person's request into a mark that the feed may lift.
+        earlier = self._ids.pop(id, None)
+        self._ids[id] = mark = Mark(until, feed and (earlier is None or earlier.feed))
+        if id not in self._subjects:  # a mistyped `target` must not shorten a subject's mark
+            self._commit.put(self._prefix + id, mark)
+
+    def lift(self, id: bytes) -> None:
+        if self._ids.pop(id, None) and id not in self._subjects:
+            self._commit.entries[self._prefix + id] = None
+
+    def expire(self, now: float) -> None:
+        for id, _ in list(takewhile(lambda item: _end(item[1]) <= now, self._ids.items())):
+            self.lift(id)
+
+
+def _end(mark: Mark) -> float:
+    return math.inf if mark.until is None else mark.until

@@ -1,0 +1,37 @@
+"""What all of a service's models have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from unlearnd.schemas.config import Config
+from unlearnd.schemas.signing import Keyring
+from unlearnd.schemas.times import seconds
+
+
+@dataclass(frozen=True)
+class Terms:
+    config: Config
+    keyring: Keyring
+    partitions: int = 1
+    partition_of: Callable[[str], int] = lambda model: 0
+    erasure_takes: float = 0.0  # how long the stores need, at most
+    seed: int | None = None
+
+    @cached_property
+    def erase_within(self) -> float:
+        return seconds(self.config.erase_within)
+
+    @cached_property
+    def suppress_for(self) -> float:
+        return seconds(self.config.suppress_for)
+
+    @property
+    def erasure_starts_after(self) -> float:
+        """Deletions gather for this long, so that many share one clean retraining."""
+        return self.erase_within / 4
+
+    @property
+    def withdraw_after(self) -> float:
+        """How long a deletion can wait for a private release and still be erased in time."""
+        return 0.8 * self.erase_within - self.erasure_takes

@@ -1,0 +1,228 @@
+"""The events that users produce, and how bytes become one or a reason for refusing it."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from unlearnd.schemas.config import NAME
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.outputs import FORMAT, Rejection
+from unlearnd.schemas.times import stamp
+
+MAX_EVENT_BYTES = 1_000_000
+MAX_NESTING = 32
+MAX_REQUEST_LENGTH = 256
+OPS = ("add", "delete", "forget", "publish", "drop")
+
+Key = Annotated[str, msgspec.Meta(min_length=1)] | int  # an integer means the same as its digits
+Request = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_REQUEST_LENGTH)] | int
+Target = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
+Ordinal = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
+
+
+class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="op", tag=str.lower):
+    request: Request | None = None
+
+
+class Add(_Event, kw_only=True):
+    """Add a record, or replace the one with this id."""
+
+    model: str
+    id: Key
+    record: dict[str, Any]
+    subject: Key | None = None
+    readmit: bool = False
+    feed: bool = False  # from a change feed, which may readmit the ids that it deleted itself
+    keep: tuple[str, ...] = ()  # columns whose stored value stays; for models with a `source`
+
+
+class Resume(msgspec.Struct, frozen=True):
+    """Numbers used before a restore from backup, which the model must not use again."""
+
+    version: Ordinal
+    sequence: Ordinal
+
+
+class Delete(_Event, kw_only=True):
+    """Delete one record, by its id or by a receipt's target."""
+
+    model: str
+    id: Key | None = None
+    target: Target | None = None
+    feed: bool = False
+    resume: Resume | None = None
+
+    def __post_init__(self) -> None:
+        if (self.id is None) == (self.target is None):
+            raise ValueError("give exactly one of `id` and `target`")
+
+
+class Forget(_Event, kw_only=True):
+    """Delete all of a subject's records, from one model or from all."""
+
+    model: str | None = None
+    subject: Key | None = None
+    target: Target | None = None
+    resume: Resume | None = None
+
+    def __post_init__(self) -> None:
+        if (self.subject is None) == (self.target is None):
+            raise ValueError("give exactly one of `subject` and `target`")
+
+
+class Publish(_Event, kw_only=True):
+    """Ask for a release now."""
+
+    model: str
+
+
+class Drop(_Event, kw_only=True):
+    """Erase a whole model. Its receipts, suppressions and spent budget stay."""
+
+    model: str
+    resume: Resume | None = None
+
+
+Event = Add | Delete | Forget | Publish | Drop
+
+
+class BadEvent(UnlearndError):
+    """Why an event is rejected. The reason never holds a value from it."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+def new_request() -> str:
+    return secrets.token_hex(12)
+
+
+_events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+_arrays = msgspec.json.Decoder(list[msgspec.Raw])
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+_TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
+
+
+def split_message(message: bytes) -> list[bytes]:
+    """The events of one message, still encoded, so that a bad one leaves the others whole."""
+    message = message.removeprefix(b"\xef\xbb\xbf").strip()
+    if not message.startswith(b"["):
+        return [message]
+    try:
+        return [bytes(event) for event in _arrays.decode(message)]
+    except _UNREADABLE:
+        try:
+            return [json.dumps(event).encode() for event in json.loads(message.decode())]
+        except _UNREADABLE:
+            return [message]
+
+
+def split_body(body: bytes) -> list[bytes]:
+    """The events of an HTTP body or a file: one JSON value, or JSON lines."""
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except _UNREADABLE:
+        lines = [line for line in body.splitlines() if line.strip()]
+        # A broken array that spans lines is one bad message, not many.
+        if not (lines and lines[0].lstrip().startswith(b"[") and lines[0].rstrip()[-1:] != b"]"):
+            return [event for line in lines for event in split_message(line)]
+    return split_message(body)
+
+
+def pack(events: Iterable[bytes]) -> Iterator[bytes]:
+    """Join encoded events into arrays that each fit a Kafka message."""
+    batch: list[bytes] = []
+    size = 0
+    for event in events:
+        if batch and size + len(event) > MAX_EVENT_BYTES // 2:
+            yield b"[%b]" % b",".join(batch)
+            batch, size = [], 0
+        batch.append(event)
+        size += len(event) + 1
+    if batch:
+        yield b"[%b]" % b",".join(batch)
+
+
+def check_size(data: bytes) -> None:
+    if len(data) > MAX_EVENT_BYTES:
+        reason = f"the event takes {len(data):,} bytes, and the limit is {MAX_EVENT_BYTES:,}"
+        raise BadEvent("too_large", reason)
+
+
+def decode_event(data: bytes) -> Event:
+    check_size(data)
+    if data.count(b"[") + data.count(b"{") <= MAX_NESTING:
+        try:
+            return _events.decode(data)
+        except _UNREADABLE:
+            pass
+    return _convert(_parse(data))
+
+
+def identify(data: bytes) -> tuple[str | None, str | None]:
+    """The model and the request of an event that may be bad, where they can be read."""
+    try:
+        document = _parse(data)
+    except BadEvent:
+        return None, None
+    model, request = document.get("model"), document.get("request")
+    return (
+        model if isinstance(model, str) and NAME.fullmatch(model) else None,
+        str(request)[:MAX_REQUEST_LENGTH] if isinstance(request, str | int) else None,
+    )
+
+
+def reject(data: bytes, error: BadEvent, where: tuple[int, int, int], at: float) -> Rejection:
+    """`where` is the partition, the offset and the place in the message."""
+    model, request = identify(data)
+    partition, offset, index = where
+    return Rejection(
+        format=FORMAT,
+        code=error.code,
+        reason=str(error),
+        model=model,
+        request=request,
+        partition=partition,
+        offset=offset,
+        index=index,
+        received_at=stamp(at),
+    )
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    """The slow way. It lets NaN through, so that the rejection can name the field."""
+    try:
+        document = json.loads(data.decode())
+        json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
+    except json.JSONDecodeError as error:
+        raise BadEvent("bad_json", f"not JSON: {error.msg} at character {error.pos}") from None
+    except UnicodeError:
+        raise BadEvent("bad_json", "the event is not UTF-8 text") from None
+    except ValueError:
+        raise BadEvent("bad_json", "the event holds a number with too many digits") from None
+    except RecursionError:
+        raise BadEvent("too_deep", _TOO_DEEP) from None
+    if not isinstance(document, dict):
+        raise BadEvent("bad_event", "an event must be a JSON object")
+    return document
+
+
+def _convert(document: dict[str, Any]) -> Event:
+    level: list[Any] = [document]
+    for _ in range(MAX_NESTING):
+        inside = (i for item in level for i in (item.values() if isinstance(item, dict) else item))
+        level = [item for item in inside if isinstance(item, dict | list)]
+    if level:
+        raise BadEvent("too_deep", _TOO_DEEP)
+    if document.get("op") not in OPS:
+        raise BadEvent("unknown_op", f"field 'op' must be one of {', '.join(OPS)}")
+    try:
+        event: Event = msgspec.convert(document, Event)
+    except msgspec.ValidationError as error:  # msgspec names types and fields, not values
+        cause, _, field = str(error).partition(" - at `$.")
+        raise BadEvent("bad_event", f"field '{field[:-1]}': {cause}" if field else cause) from None
+    return event

@@ -1,0 +1,93 @@
+"""What the journal stores: JSON values under keys of the form KIND/MODEL/SUFFIX."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.outputs import Guarantee
+
+JOURNAL_FORMAT = 1
+
+SHARD = b"shard"  # ShardLedger
+DEFINITION = b"definition"  # Definition
+LEDGER = b"ledger"  # ModelLedger
+RELEASE = b"release"  # the latest version, as published
+RECORD = b"record"  # StoredRecord, by the keyed hash of its id
+MARK = b"mark"  # Mark, by the keyed hash of an id or a subject
+REQUEST = b"request"  # OpenRequest, by its number
+
+EVERY_MODEL = "*"
+
+
+def journal_key(kind: bytes, model: str = EVERY_MODEL, suffix: bytes = b"") -> bytes:
+    return b"%b/%b/%b" % (kind, model.encode(), suffix)
+
+
+def split_key(key: bytes) -> tuple[bytes, str, bytes]:
+    kind, model, suffix = key.split(b"/", 2)
+    return kind, model.decode(), suffix
+
+
+class ShardLedger(msgspec.Struct):
+    format: int
+    fingerprint: str  # of the hash key
+    partitions: int
+    position: int  # the next input offset
+
+
+class Definition(msgspec.Struct, frozen=True):
+    """The config that a model's records were stored under."""
+
+    config: ModelConfig
+    guarantee: Guarantee
+
+
+class StoredRecord(msgspec.Struct, array_like=True):
+    subject: bytes | None
+    values: dict[str, Any]  # declared columns only, as sent
+
+
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A suppression."""
+
+    until: float | None = None  # None is for good
+    feed: bool = False  # only a change feed asked for it
+
+
+class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A deletion that is applied, and waits for the version that its receipt will name."""
+
+    op: Literal["delete", "forget", "drop"]
+    request: str
+    target: str | None
+    removed: int
+    received_at: float
+    erase_by: float
+    suppressed_until: str | None = None
+    unattributed: int | None = None
+    models: tuple[str, ...] | None = None
+
+
+class Debt(msgspec.Struct):
+    """Deletions that are not yet physically erased."""
+
+    since: float  # when the oldest was received
+    erase_by: float
+    version: int  # the first version without them
+    sequence: int = 0  # the last of their receipts
+
+
+class ModelLedger(msgspec.Struct, kw_only=True):
+    version: int = 0  # the latest published
+    promised: int = 0  # the latest that a receipt or an open request relies on
+    released_at: float = 0.0
+    wanted: int = 0  # counts the reasons for a new version
+    served: int = 0  # how many of them the latest version answers
+    dropped: bool = False  # since the latest version
+    periodic: bool = False  # a private model's `publish_every` is running
+    spent: int = 0  # releases of the privacy budget
+    opened: int = 0  # numbers the open requests
+    sequence: int = 0  # the latest receipt
+    erased_through: int = 0
+    debts: list[Debt] = []

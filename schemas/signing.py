@@ -1,0 +1,123 @@
+"""Keyed hashes of ids and subjects, and Ed25519 signatures over canonical JSON (RFC 8785)."""
+
+import hashlib
+import json
+import secrets
+from base64 import b64decode, b64encode
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import msgspec
+import rfc8785
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.outputs import Guarantee, Receipt, Statement
+
+Signed = TypeVar("Signed", Receipt, Statement)
+HASH_BYTES = 16
+SECRETS_FORMAT = 1
+
+
+class Forgery(UnlearndError):
+    """A receipt or statement is not signed by a trusted key."""
+
+
+class PublicKeys(msgspec.Struct, frozen=True):
+    """All that a verifier needs. Keys are raw Ed25519, in base64, by key id."""
+
+    deployment: str
+    keys: dict[str, bytes]
+
+    def verify(self, data: bytes) -> None:
+        """Check a signed document as it was written, unknown fields included."""
+        document = json.loads(data)
+        key = self.keys.get(document["key_id"])
+        if key is None or document["deployment"] != self.deployment:
+            raise Forgery("it names a key or a deployment that is not the trusted one")
+        try:
+            signature = b64decode(document.pop("signature"), validate=True)
+            Ed25519PublicKey.from_public_bytes(key).verify(signature, rfc8785.dumps(document))
+        except (InvalidSignature, ValueError):
+            raise Forgery("its signature does not match: it was altered or forged") from None
+
+
+class Secrets(msgspec.Struct, frozen=True, kw_only=True):
+    """The secrets file."""
+
+    format: int
+    deployment: str
+    hash_key: bytes
+    signing_key: bytes
+    retired_keys: tuple[bytes, ...] = ()  # public halves only
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(
+            format=SECRETS_FORMAT,
+            deployment=secrets.token_hex(8),
+            hash_key=secrets.token_bytes(32),
+            signing_key=secrets.token_bytes(32),
+        )
+
+    def rotated(self) -> Self:
+        retired = (*self.retired_keys, Keyring(self).public_key)
+        return msgspec.structs.replace(
+            self, signing_key=secrets.token_bytes(32), retired_keys=retired
+        )
+
+    def __repr__(self) -> str:
+        return f"Secrets(deployment={self.deployment!r})"
+
+
+class Keyring:
+    """The secrets, put to use."""
+
+    def __init__(self, source: Secrets) -> None:
+        self._ids = hashlib.blake2b(key=source.hash_key, person=b"id", digest_size=HASH_BYTES)
+        self._subjects = hashlib.blake2b(
+            key=source.hash_key, person=b"subject", digest_size=HASH_BYTES
+        )
+        self._signer = Ed25519PrivateKey.from_private_bytes(source.signing_key)
+        self.deployment = source.deployment
+        self.fingerprint = hashlib.blake2b(key=source.hash_key, digest_size=8).hexdigest()
+        self.public_key = self._signer.public_key().public_bytes_raw()
+        self.key_id = _key_id(self.public_key)
+        trusted = (*source.retired_keys, self.public_key)
+        self.public_keys = PublicKeys(self.deployment, {_key_id(key): key for key in trusted})
+
+    def hash_id(self, id: str | int) -> bytes:
+        return _digest(self._ids, id)
+
+    def hash_subject(self, subject: str | int) -> bytes:
+        return _digest(self._subjects, subject)
+
+    def sign(self, unsigned: Signed) -> Signed:
+        signature = b64encode(self._signer.sign(_canonical(unsigned))).decode()
+        return msgspec.structs.replace(unsigned, signature=signature)
+
+
+def _digest(keyed: hashlib.blake2b, name: str | int) -> bytes:
+    state = keyed.copy()
+    state.update(str(name).encode())
+    return state.digest()
+
+
+def _key_id(public_key: bytes) -> str:
+    return hashlib.sha256(public_key).hexdigest()[:16]
+
+
+def _canonical(document: Receipt | Statement) -> bytes:
+    """RFC 8785, ten times faster: sorted msgspec output differs from it only in floats."""
+    fields: dict[str, Any] = msgspec.structs.asdict(document)
+    fields["type"] = document.__struct_config__.tag
+    del fields["signature"]
+    if isinstance(document, Receipt):
+        fields["guarantee"] = _canonical_guarantee(document.guarantee)
+    return msgspec.json.encode(fields, order="sorted")
+
+
+@cache
+def _canonical_guarantee(guarantee: Guarantee) -> msgspec.Raw:
+    return msgspec.Raw(rfc8785.dumps(msgspec.to_builtins(guarantee)))

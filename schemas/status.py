@@ -1,0 +1,66 @@
+"""The answers of the HTTP routes that are not outputs themselves."""
+
+from typing import Literal
+
+import msgspec
+
+from unlearnd.schemas.config import Method, Privacy
+from unlearnd.schemas.outputs import Rejection
+
+MAX_BODY_BYTES = 16 * 2**20
+
+
+class Ack(msgspec.Struct, frozen=True, kw_only=True):
+    """Some events are durable."""
+
+    events: int
+    received_at: str  # no receipt or rejection of theirs is stamped earlier
+    positions: dict[str, int]  # by model: a release with this `position` holds them
+    rejected: list[Rejection]  # those known already; with Kafka, most come later
+
+
+class Search(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Which receipts to find. Conditions that are given must all hold."""
+
+    request: str | None = None
+    subject: str | int | None = None
+    id: str | int | None = None
+    model: str | None = None
+    since: str | None = None
+    last: int | None = None  # only the newest so many
+
+
+class Live(msgspec.Struct, frozen=True, kw_only=True):
+    """Figures that only the worker holding a model has."""
+
+    records: int
+    distance_bound: float
+    tolerance: float
+    steady_state_error: float | None
+    deletions: int
+    deletion_seconds: float | None  # the mean
+    retrain_seconds: float | None
+    lag: int
+
+
+class ModelStatus(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    method: Method | None  # None for a model that has data but no section in the config
+    state: Literal["waiting", "serving", "withdrawn"]
+    reason: str | None
+    version: int
+    records: int | None
+    privacy: Privacy | None
+    spent: int
+    receipts: int
+    erased_through: int
+    erase_by: str | None  # of the oldest deletion that is not yet erased
+    live: Live | None
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    mode: Literal["embedded", "kafka"]
+    deployment: str
+    now: str
+    erase_within: str
+    models: list[ModelStatus]

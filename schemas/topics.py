@@ -1,0 +1,19 @@
+"""The Kafka topics."""
+
+from dataclasses import dataclass
+
+# Marks a message that a worker moved to its model's partition. Holds the original timestamp.
+FORWARDED_HEADER = "unlearnd-forwarded"
+
+
+@dataclass(frozen=True)
+class Topics:
+    events: str
+    journal: str
+    models: str
+    receipts: str
+    rejected: str
+
+    @classmethod
+    def under(cls, prefix: str) -> "Topics":
+        return cls(*(f"{prefix}.{role}" for role in cls.__dataclass_fields__))
