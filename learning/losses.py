@@ -9,12 +9,13 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import log_softmax, softmax
 
 from unlearnd.learning.arrays import Array
 
 
 class Loss(ABC):
+    classes: int | None = None  # None for regression
     concordance: float  # c: along a step u the Hessian changes by a factor within e^±c‖u‖
     smoothness: float  # M₀: no record's Hessian is larger
     at_zero: float  # ℓ₀: no record's loss at θ = 0 is larger
@@ -22,6 +23,13 @@ class Loss(ABC):
     def shape(self, width: int) -> tuple[int, ...]:
         """The shape of θ for rows of this width."""
         return (width,)
+
+    def check_labels(self, y: Array) -> None:
+        if self.classes is None:
+            if not (np.abs(y) <= 1).all():
+                raise ValueError("labels must lie in [-1, 1]: scale them by a fixed range")
+        elif not ((y >= 0) & (y < self.classes) & (y == np.floor(y))).all():
+            raise ValueError(f"labels must be whole numbers from 0 to {self.classes - 1}")
 
     @abstractmethod
     def lipschitz(self, radius: float = math.inf) -> float:
@@ -42,10 +50,26 @@ class Loss(ABC):
         """How the slopes change, to first order, when the scores shift."""
         return curvature * shift
 
+    @abstractmethod
+    def hessian(self, X: Array, curvature: Array) -> Array:
+        """The rows' summed Hessian by the flattened θ."""
 
-class Logistic(Loss):
+
+class ScalarLoss(Loss):
+    """A loss of one score."""
+
+    def hessian(self, X: Array, curvature: Array) -> Array:
+        return gram(X, curvature)
+
+    @abstractmethod
+    def derivatives(self, score: float, y: float) -> tuple[float, float]:
+        """One record's slope and curvature, ten times faster than through arrays."""
+
+
+class Logistic(ScalarLoss):
     """ln(1 + eˢ) − y·s, for a label of 0 or 1."""
 
+    classes = 2
     concordance = 1.0
     smoothness = 0.25
     at_zero = math.log(2)
@@ -54,19 +78,25 @@ class Logistic(Loss):
         return 1.0
 
     def value(self, scores: Array, y: Array) -> Array:
-        return np.logaddexp(0, (1 - 2 * y) * scores)
+        losses: Array = np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - y * scores
+        return losses
 
     def slope(self, scores: Array, y: Array) -> Array:
-        return np.asarray(expit(scores) - y)
+        return np.tanh(scores / 2) / 2 + (0.5 - y)
 
     def curvature(self, scores: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(scores))  # p(1 − p) would round to 0 where p rounds to 1
         return odds / (1 + odds) ** 2
 
+    def derivatives(self, score: float, y: float) -> tuple[float, float]:
+        odds = math.exp(-abs(score))
+        return math.tanh(score / 2) / 2 + (0.5 - y), odds / (1 + odds) ** 2
+
 
 class Softmax(Loss):
     """−ln softmax(s)[y], for a label that is a class's index."""
 
+    classes: int
     concordance = math.sqrt(2)
     smoothness = 0.5
 
@@ -96,8 +126,17 @@ class Softmax(Loss):
         mean: Array = np.einsum("nk,nk->n", curvature, shift)
         return curvature * (shift - mean[:, None])
 
+    def hessian(self, X: Array, curvature: Array) -> Array:
+        rows, width = X.shape
+        spread = (curvature[:, :, None] * X[:, None, :]).reshape(rows, self.classes * width)
+        hessian = -(spread.T @ spread)
+        for k, block in enumerate(np.vsplit(spread.T @ X, self.classes)):
+            own = slice(k * width, (k + 1) * width)
+            hessian[own, own] += block
+        return hessian
 
-class Ridge(Loss):
+
+class Ridge(ScalarLoss):
     """u²/2 of the residual u."""
 
     concordance = 0.0
@@ -116,8 +155,11 @@ class Ridge(Loss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return np.ones_like(scores)
 
+    def derivatives(self, score: float, y: float) -> tuple[float, float]:
+        return score - y, 1.0
 
-class Huber(Loss):
+
+class Huber(ScalarLoss):
     """The smooth w²(√(1 + (u/w)²) − 1) of the residual u. A kink would break the certificate."""
 
     smoothness = 1.0
@@ -139,8 +181,18 @@ class Huber(Loss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return self._stretch(scores, y) ** -3
 
+    def derivatives(self, score: float, y: float) -> tuple[float, float]:
+        stretch = math.hypot(1, (score - y) / self.width)
+        return (score - y) / stretch, stretch**-3
+
     def _stretch(self, scores: Array, y: Array) -> Array:
         return np.sqrt(1 + ((scores - y) / self.width) ** 2)
+
+
+def gram(X: Array, weights: Array) -> Array:
+    """Σ weight·xxᵀ, written as AᵀA so that BLAS computes only one triangle."""
+    scaled = X * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled
 
 
 def build_loss(name: str, classes: int = 2, huber_width: float = 0.1) -> Loss:

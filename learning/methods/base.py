@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from unlearnd.learning.arrays import Array
-from unlearnd.learning.losses import Logistic, Loss, Softmax
+from unlearnd.learning.losses import Loss
 from unlearnd.learning.noise import Noise
 from unlearnd.learning.objective import Objective
 from unlearnd.learning.rows import Batch, Rows
@@ -44,7 +44,7 @@ class Settings:
 
     @property
     def noise_or_default(self) -> float:
-        return self.noise or (0.1 if isinstance(self.loss, Logistic | Softmax) else 0.01)
+        return self.noise or (0.1 if self.loss.classes else 0.01)
 
 
 class Method(ABC):

@@ -1,0 +1,107 @@
+"""A convex model as the engine sees it: records in, coefficients out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from unlearnd.learning.budget import calibrate
+from unlearnd.learning.expansion import Expansion
+from unlearnd.learning.features import Encoder, Example
+from unlearnd.learning.learner import Vitals
+from unlearnd.learning.losses import build_loss
+from unlearnd.learning.methods.base import PrivateLimits, Settings
+from unlearnd.learning.model import ConvexModel
+from unlearnd.learning.rows import Batch
+from unlearnd.learning.solvers import Solver
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.outputs import Coefficients, Guarantee, Release
+
+
+class ConvexLearner:
+    """Implements `Learner` for every method but `littlestone`."""
+
+    def __init__(self, config: ModelConfig, seed: int | None = None) -> None:
+        self._config = config
+        self._encoder = encoder = Encoder(config.columns, config.label)
+        self.model = ConvexModel(
+            config.method, _settings(config, seed), encoder.width, encoder.sparse
+        )
+
+    @property
+    def guarantee(self) -> Guarantee:
+        config, method = self._config, self.model.method
+        return Guarantee(
+            method=config.method,
+            epsilon=config.epsilon,
+            delta=config.delta,
+            noise=method.sigma,
+            scope=method.scope,
+            private=config.privacy is not None,
+            certified=method.settings.seed is None,
+            privacy=config.privacy,
+        )
+
+    def encode(self, record: Mapping[str, Any]) -> Example:
+        return self._encoder.encode(record)
+
+    def apply(self, changes: Mapping[bytes, Example | None]) -> None:
+        model = self.model
+        added = {id: example for id, example in changes.items() if example is not None}
+        deleted = [id for id, example in changes.items() if example is None and id in model.rows]
+        if added:
+            X, y = self._encoder.stack(list(added.values()))
+            model.put(Batch(list(added), X, y.astype(np.float64)), deleted)
+        else:
+            model.change(deleted, model.nothing)
+
+    def retrain(self) -> None:
+        self.model.retrain()
+
+    def release(self) -> Coefficients:
+        coefficients: Coefficients = self.model.release().tolist()
+        return coefficients
+
+    def excess_loss(self, release: Release) -> float:
+        method = self.model.method
+        objective = method.objective
+        published = Expansion(objective, np.array(release.coefficients, np.float64))
+        # Noise alone costs at least about λσ²/2, and stopping here errs by a 10,000th of that.
+        optimum = Solver().minimize(objective, published, method.sigma / 100)
+        return max(published.value - optimum.value, 0.0)
+
+    def prediction_error(self, release: Release, examples: Sequence[Example]) -> float:
+        X, y = self._encoder.stack(examples)
+        scores = X @ np.array(release.coefficients, np.float64).T
+        if self._config.label.range:
+            return float(np.abs(self._encoder.decode(scores) - self._encoder.decode(y)).sum())
+        return float(np.sum(y != (scores.argmax(axis=1) if scores.ndim > 1 else scores > 0)))
+
+    def vitals(self) -> Vitals:
+        method = self.model.method
+        return Vitals(method.bound, method.tolerance, int(method.passes), method.retrains)
+
+    def take_notices(self) -> list[str]:
+        notices, self.model.method.notices = self.model.method.notices, []
+        return notices
+
+
+def _settings(config: ModelConfig, seed: int | None) -> Settings:
+    loss = build_loss(str(config.loss), len(config.label.classes or ()), config.huber_width)
+    l2, noise, privacy = config.l2, config.noise, None
+    if config.privacy:
+        budget = calibrate(config, loss.lipschitz())
+        l2, noise = budget.l2, budget.sigma
+        privacy = PrivateLimits(budget.records, budget.tolerance_cap)
+    return Settings(
+        loss=loss,
+        l2=l2,
+        noise=noise,
+        epsilon=config.epsilon,
+        delta=config.delta,
+        scope=config.scope,
+        iterations=config.iterations,
+        radius=config.radius,
+        seed=seed,
+        privacy=privacy,
+    )
