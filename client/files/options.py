@@ -1,6 +1,6 @@
 """What a user can tell us about a file, and the error that asks for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from unlearnd.schemas.errors import UnlearndError
@@ -19,3 +19,12 @@ class ReadOptions:
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+
+    def flags(self) -> list[str]:
+        """These options as a command line gives them."""
+        words = []
+        for field in fields(self):
+            if (value := getattr(self, field.name)) != field.default:
+                text = value if isinstance(value, str) else ",".join(value)
+                words += [f"--{field.name.replace('_', '-')}", text]
+        return words

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from unlearnd.client.files.columns import CellReader, feature_reader, read_key
@@ -71,35 +71,38 @@ def needed_columns(config: ModelConfig) -> list[str]:
 
 def read_rows(table: Table, config: ModelConfig, prefix: str | None = None) -> Iterator[FileRow]:
     """The good rows, ready to add. With no id column, ids are PREFIX:ROW, from 1."""
+    read = row_reader(table, config, prefix)
+    return (row for count, line in enumerate(table, 1) if (row := read(count, line)))
+
+
+def row_reader(
+    table: Table, config: ModelConfig, prefix: str | None = None
+) -> Callable[[int, Line], FileRow | None]:
+    """A function of a row's number and its line, which gives None for a bad row."""
     reader = RecordReader(table, config.columns, config.label)
     keys = {name: table.place(name) for name in (config.id, config.subject) if name}
     prefix = prefix or id_prefix(table)
 
-    def rows() -> Iterator[FileRow]:
-        for count, line in enumerate(table, 1):
-            if (record := reader.read(line)) is None:
-                continue
-            found: dict[str | None, str | None] = {}
-            try:
-                for name, place in keys.items():
-                    found[name] = read_key(line.cells[place])
-                    if name == config.id and not found[name]:
-                        raise BadCell("is the id and is missing")
-            except BadCell as error:
-                table.problems.add(line.number, f"{name!r} {error}")
-                continue
-            row_id = found.get(config.id) or f"{prefix}:{count}"
-            yield FileRow(row_id, record, found.get(config.subject), line.number)
+    def read(count: int, line: Line) -> FileRow | None:
+        if (record := reader.read(line)) is None:
+            return None
+        found: dict[str | None, str | None] = {}
+        try:
+            for name, place in keys.items():
+                found[name] = read_key(line.cells[place])
+                if name == config.id and not found[name]:
+                    raise BadCell("is the id and is missing")
+        except BadCell as error:
+            table.problems.add(line.number, f"{name!r} {error}")
+            return None
+        row_id = found.get(config.id) or f"{prefix}:{count}"
+        return FileRow(row_id, record, found.get(config.subject), line.number)
 
-    return rows()  # not a generator itself, so that a missing column is an error at once
-
-
-def file_stem(table: Table) -> str:
-    return _EXTENSION.sub("", table.name, count=1)
+    return read
 
 
 def id_prefix(table: Table) -> str:
     """The file's stem. A pipe is named after its first rows, or the next would replace them."""
     if table.name != STDIN:
-        return file_stem(table)
+        return _EXTENSION.sub("", table.name, count=1)
     return f"{STDIN}-{hashlib.sha256(ascii(table.head).encode()).hexdigest()[:8]}"

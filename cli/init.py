@@ -1,0 +1,66 @@
+"""`unlearnd init`: proposes a config for a file."""
+
+import shlex
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.client.files import ReadOptions
+from unlearnd.client.propose import propose
+from unlearnd.schemas.config import Loss
+from unlearnd.schemas.errors import ConfigError
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@click.option("--label", required=True, metavar="COLUMN", help="What to predict.")
+@click.option("--id", "id_", metavar="COLUMN", help="What names a record, for `delete`.")
+@click.option("--subject", metavar="COLUMN", help="What names a person, for `forget`. [the id]")
+@click.option("--name", metavar="NAME", help="The model's name. [the label's]")
+@click.option("--loss", type=click.Choice(get_args(Loss)), help="Softmax makes numbers classes.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    default="unlearnd.toml",
+    help="Where to write it; - prints it. [unlearnd.toml]",
+)
+@click.option("--force", is_flag=True, help="Overwrite the output.")
+@file_options
+def init(
+    file: Path,
+    label: str,
+    id_: str | None,
+    subject: str | None,
+    name: str | None,
+    loss: Loss | None,
+    output: Path,
+    force: bool,
+    options: ReadOptions,
+) -> None:
+    """Propose a config for FILE: CSV, TSV, JSON lines, Parquet or xlsx, or - for standard input."""
+    printing = str(output) == "-"
+    if output.exists() and not printing and not force:
+        raise ConfigError(f"{output} exists; write elsewhere with -o, or overwrite it with --force")
+    with reading(file, options, [label, *filter(None, [id_, subject])]) as table:
+        proposal = propose(table, label, id=id_, subject=subject, name=name, loss=loss)
+    config = proposal.config
+    for note in proposal.notes:
+        say(note)
+    rows, features = count(table.rows_read, "row"), count(len(config.features), "feature")
+    say(f"Read {rows}. The model {proposal.name!r} has {features} and {config.loss} loss.")
+    if proposal.tuning:
+        say(str(proposal.tuning))
+    if printing:
+        click.echo(proposal.toml.encode(), nl=False)
+        return
+    try:
+        output.write_text(proposal.toml, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"cannot write {output}: {error.strerror}") from None
+    serve = [] if output == Path("unlearnd.toml") else ["--config", str(output)]
+    say(f"Wrote {output}. Next, each in its own terminal:")
+    say("  " + shlex.join(["unlearnd", "serve", *serve]))
+    say("  " + shlex.join(["unlearnd", "add", proposal.name, str(file), *options.flags()]))

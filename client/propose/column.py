@@ -1,0 +1,100 @@
+"""A sampled column, and the summaries of it that give no one person away."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from unlearnd.client.files.cells import category_key, parse_number, parse_text
+from unlearnd.client.files.conventions import BadCell
+from unlearnd.schemas.features import Class
+
+CROWD = 10  # people who must share a category, or lie at or beyond the end of a range
+
+
+def crowd_size(people: int) -> int:
+    """A small file cannot spare a whole crowd; its config gets a warning instead."""
+    return min(CROWD, max(people // 20, 1))
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values that are present, each with the person it belongs to."""
+
+    values: Sequence[Any]
+    owners: Sequence[Hashable]
+    crowd: int
+
+    def read(self, reader: Callable[[Any], Any]) -> "Column":
+        """Convert the values, dropping those that are missing or bad."""
+        values, owners = [], []
+        for cell, owner in zip(self.values, self.owners, strict=True):
+            try:
+                value = reader(cell)
+            except BadCell:
+                continue
+            if value is not None:
+                values.append(value)
+                owners.append(owner)
+        return Column(values, owners, self.crowd)
+
+    def categories(self) -> list[tuple[Class, int]]:
+        """Each category in its commonest spelling, with its count of people; the largest first."""
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        people: dict[str, set[Hashable]] = defaultdict(set)
+        texts = self.read(parse_text)
+        keys = {text: category_key(text) for text in set(texts.values)}
+        for text, owner in zip(texts.values, texts.owners, strict=True):
+            spellings[keys[text]][text] += 1
+            people[keys[text]].add(owner)
+        order = sorted(people, key=lambda key: (-len(people[key]), key))
+        values = _typed(order) or [spellings[key].most_common(1)[0][0] for key in order]
+        return [(value, len(people[key])) for value, key in zip(values, order, strict=True)]
+
+    def inner(self) -> np.ndarray[Any, np.dtype[np.float64]]:
+        """The sorted numbers, clipped so that a crowd lies at or beyond each end."""
+        order = np.argsort(self.values, kind="stable")
+        numbers = np.array(self.values, np.float64)[order]
+        low, high = self._edge(order), self._edge(order[::-1])
+        return np.clip(numbers, low, high) if low <= high else numbers[:0]
+
+    def _edge(self, order: Any) -> float:
+        seen = set()
+        for index in order:
+            seen.add(self.owners[index])
+            if len(seen) >= self.crowd:
+                return float(self.values[index])
+        return math.nan
+
+
+def _typed(keys: list[str]) -> list[Class] | None:
+    """Categories that are all numbers, or all booleans, are so in events too."""
+    if set(keys) <= {"true", "false"}:
+        return [key == "true" for key in keys]
+    numbers = [parse_number(key, "point") for key in keys]
+    typed: list[Class] = [number for number in numbers if number is not None]
+    return typed if list(map(str, typed)) == keys else None  # 007 is a code
+
+
+def rounded_range(low: float, high: float) -> tuple[float, float]:
+    """Widen to round numbers: by at most a tenth of the span, and not across zero."""
+    digits = -math.floor(math.log10(high / 10 - low / 10))
+    step = 10.0**-digits
+    ends = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+    return round(ends[0] * step, digits), round(ends[1] * step, digits)
+
+
+def rounded_knots(numbers: Any, count: int) -> tuple[float, ...]:
+    """Quantiles, each rounded as far as its distance from the next allows."""
+    values, repeats = np.unique(numbers, return_counts=True)
+    # A value that most rows share, such as a zero, needs one knot and must not take them all.
+    weights = np.minimum(repeats, len(numbers) / count).cumsum()
+    places = np.searchsorted(weights, np.linspace(0, weights[-1], count))
+    knots = np.unique(values[places]).tolist()
+    gaps = [math.inf, *(above - below for below, above in pairwise(knots)), math.inf]
+    digits = [-math.floor(math.log10(min(pair))) for pair in pairwise(gaps)]
+    return tuple(sorted({round(knot, d) + 0.0 for knot, d in zip(knots, digits, strict=True)}))

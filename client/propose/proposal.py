@@ -1,0 +1,150 @@
+"""From a table to a config: sample the rows, choose each column's kind, then tune."""
+
+import random
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import msgspec
+
+from unlearnd.client.files import FileError, FileRow, Line, Table
+from unlearnd.client.files.cells import is_missing
+from unlearnd.client.files.columns import read_key
+from unlearnd.client.files.conventions import BadCell
+from unlearnd.client.files.records import row_reader
+from unlearnd.client.propose.column import CROWD, Column, crowd_size
+from unlearnd.client.propose.kinds import LeftOut, choose_feature, choose_label
+from unlearnd.client.propose.render import render
+from unlearnd.client.propose.tuning import FEWEST_ROWS, Tuning, tune
+from unlearnd.learning.blocks import block_width
+from unlearnd.schemas.config import NAME, Loss, ModelConfig
+from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.features import Feature, Label
+
+SAMPLE = 50_000  # rows
+_SAMPLE_CHARACTERS = 50_000_000  # so that wide rows make a smaller sample
+_PARAMETERS = 90_000  # leaves room under a release's limit
+
+
+@dataclass(frozen=True)
+class Proposal:
+    name: str
+    config: ModelConfig
+    rows: list[FileRow]  # the file's good rows in order, or a random sample if there are many
+    notes: list[str]  # what was left out, and warnings
+    tuning: Tuning | None  # None if there are too few rows
+
+    @property
+    def toml(self) -> str:
+        """A whole config file."""
+        return render(self.name, self.config, self.notes)
+
+
+def propose(
+    table: Table,
+    label: str,
+    *,
+    id: str | None = None,
+    subject: str | None = None,
+    name: str | None = None,
+    loss: Loss | None = None,
+) -> Proposal:
+    """Read the table to its end. The subject defaults to the id, and the name to the label's."""
+    name = name or re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:100] or "model"
+    if not NAME.fullmatch(name):
+        raise ConfigError(f"the name {name!r} must be letters and digits, with any of '_.-' inside")
+    label = table.columns[table.place(label)]
+    id, subject = (key and table.columns[table.place(key)] for key in (id, subject or id))
+    sample = _sample(table)
+    lines = [line for _, line in sample]
+    owners = [_owner(line, table.place(subject) if subject else None) for line in lines]
+    people = len(set(owners))
+
+    def column(place: int) -> Column:
+        cells = Column([line.cells[place] for line in lines], owners, crowd_size(people))
+        return cells.read(lambda cell: None if is_missing(cell) else cell)
+
+    if id:
+        ids = column(table.place(id)).read(read_key).values
+        if len(set(ids)) < 0.9 * len(ids):
+            raise FileError(f"{id!r} repeats, so it cannot be --id; for a person, use --subject")
+    target, rare = choose_label(table, table.place(label), column(table.place(label)), loss)
+    features, notes = _choose_features(table, column, {label, id, subject})
+    if rare:
+        notes.append(f"The label's rarest values ({rare:,}) are left out, and so are their rows.")
+    if crowd_size(people) < CROWD:
+        notes.append(
+            "Warning: the file is small, so these ranges and categories may give single records "
+            "away. Replace them with ones that you know without the data."
+        )
+    config = ModelConfig(
+        label=target,
+        features=_narrowed(features, target),
+        loss=loss or _loss_for(target),
+        id=id,
+        subject=subject,
+    )
+    read = row_reader(table, config)
+    rows = [row for count, line in sample if (row := read(count, line))]
+    table.unlisted.clear()  # rare categories are left out on purpose
+    if len(rows) < FEWEST_ROWS:
+        notes.append("Too few rows to cross-validate l2. Expect noise in the predictions.")
+        return Proposal(name, config, rows, notes, None)
+    tuning = tune(config, [row.record for row in rows])
+    return Proposal(name, msgspec.structs.replace(config, l2=tuning.chosen.l2), rows, notes, tuning)
+
+
+def _sample(table: Table) -> list[tuple[int, Line]]:
+    """A uniform sample of the whole lines, in order, each with its row number."""
+    characters = sum(len(str(line.cells)) for line in table.head[:100]) // len(table.head[:100])
+    size = min(SAMPLE, _SAMPLE_CHARACTERS // characters + 1)
+    chance = random.Random(0)
+    kept: list[tuple[int, Line]] = []
+    whole = ((count, line) for count, line in enumerate(table, 1) if not line.problem)
+    for seen, row in enumerate(whole):
+        if seen < size:
+            kept.append(row)
+        elif (place := chance.randrange(seen + 1)) < size:
+            kept[place] = row
+    return sorted(kept)
+
+
+def _owner(line: Line, subject: int | None) -> Hashable:
+    """Whose row it is. A row with no subject counts as a person of its own."""
+    try:
+        return (subject is not None and read_key(line.cells[subject])) or line.number
+    except BadCell:
+        return line.number
+
+
+def _choose_features(
+    table: Table, column: Callable[[int], Column], taken: set[str | None]
+) -> tuple[dict[str, Feature], list[str]]:
+    names = [name for name in table.columns if name and name not in taken]
+    features, notes = {}, []
+    for name in names:
+        place = table.place(name)
+        try:
+            features[name] = choose_feature(table, place, column(place), only=len(names) == 1)
+        except LeftOut as why:
+            notes.append(f"Left out {name!r}: it {why}.")
+    if not features:
+        raise FileError(" ".join([f"{table.name} has no column to learn from.", *notes]))
+    return features, notes
+
+
+def _narrowed(features: dict[str, Feature], label: Label) -> dict[str, Feature]:
+    """Give text fewer slots until the model fits in a release."""
+    classes = len(label.classes or ())
+    while sum(map(block_width, features.values())) * (classes if classes > 2 else 1) > _PARAMETERS:
+        name = max(features, key=lambda name: features[name].text or 0)
+        if (slots := features[name].text or 0) <= 64:
+            raise FileError(f"this model would have over {_PARAMETERS:,} weights; drop columns")
+        features = features | {name: Feature(text=slots // 2)}
+    return features
+
+
+def _loss_for(label: Label) -> Loss:
+    if label.classes is None:
+        return "ridge"
+    return "logistic" if len(label.classes) == 2 else "softmax"
