@@ -67,7 +67,9 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def reading(path: Path, options: ReadOptions, expect: Sequence[str]) -> Iterator[Table]:
+def reading(
+    path: Path, options: ReadOptions, expect: Sequence[str], *, progress: bool = True
+) -> Iterator[Table]:
     """Open a table with a progress bar, and afterwards report what was skipped or bad."""
     console = Console(stderr=True)
     bar = Progress(
@@ -77,7 +79,7 @@ def reading(path: Path, options: ReadOptions, expect: Sequence[str]) -> Iterator
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=not (progress and console.is_terminal),
     )
     task = bar.add_task("", total=path.stat().st_size if path.is_file() else None, rows=0)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from scipy.special import expit, softmax
 
 from unlearnd.client.frames import frame_records, is_frame
 from unlearnd.learning.features import Encoder
-from unlearnd.schemas.errors import UnlearndError
+from unlearnd.learning.littlestone.predict import predict_rule
+from unlearnd.schemas.errors import RecordError, UnlearndError
 from unlearnd.schemas.features import Class
 from unlearnd.schemas.outputs import Release
 
@@ -45,9 +46,7 @@ class Model:
     def predict(self, records: Records) -> Any:
         """A class for each record, or a number within the label's range."""
         if self.release.rule is not None:
-            from unlearnd.learning.littlestone.predict import predict_rule
-
-            predictions = np.asarray(predict_rule(self.release, list(_dicts(records))))
+            predictions = np.asarray(predict_rule(self.release, self._dicts(records)))
         elif self.classes:
             predictions = self._encoder.decode(self._probabilities(records).argmax(axis=1))
         else:
@@ -93,8 +92,20 @@ class Model:
     def _theta(self) -> NDArray[np.float64]:
         return np.array(self.release.coefficients, np.float64)
 
+    def _dicts(self, records: Records) -> Iterable[Mapping[str, Any]]:
+        if isinstance(records, Mapping):
+            raise TypeError("give a list of records, such as [record]")
+        if not is_frame(records):
+            return cast(Iterable[Mapping[str, Any]], records)
+        for feature in self.release.features:
+            if feature.name not in map(str, records.columns):
+                raise RecordError(
+                    feature.name, "is not a column; if it is unknown, fill it with None"
+                )
+        return frame_records(records)
+
     def _rows(self, records: Records) -> Any:
-        return self._encoder.transform(_dicts(records))
+        return self._encoder.transform(self._dicts(records))
 
     def _scores(self, records: Records) -> NDArray[np.float64]:
         return np.asarray(self._rows(records) @ self._theta.T)
@@ -126,9 +137,3 @@ class Model:
         regressor.fit(np.zeros((1, self._encoder.width)), [0.0])  # only to make its parts
         regressor.regressor_.coef_ = self._theta.copy()
         return regressor
-
-
-def _dicts(records: Records) -> Iterable[Mapping[str, Any]]:
-    if isinstance(records, Mapping):
-        raise TypeError("give a list of records, such as [record]")
-    return frame_records(records) if is_frame(records) else records

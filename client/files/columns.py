@@ -14,7 +14,7 @@ from unlearnd.client.files.cells import (
     parse_number,
     parse_text,
 )
-from unlearnd.client.files.conventions import DATE, NUMBER, AmbiguousCell, BadCell, Notation
+from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, AmbiguousCell, BadCell, Notation
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Table
 from unlearnd.learning.values import json_type
@@ -44,7 +44,7 @@ def quantity_reader(table: Table, place: int, notation: Notation) -> CellReader:
     def read(cell: Any) -> Any:
         return None if is_missing_quantity(cell) else notation.read(cell, way)
 
-    for line in table.head if way is None else ():
+    for line in table.head if way in (None, PLAIN) else ():
         try:
             read(None if line.problem else line.cells[place])
         except AmbiguousCell as error:

@@ -6,6 +6,9 @@ from typing import Any
 
 from unlearnd.client.files.cells import parse_date, parse_number
 
+# With nothing to go by, 1.234 in a comma-separated file has a decimal point, but 1,234 stays open.
+PLAIN = "plain"
+
 
 class BadCell(ValueError):
     """A cell cannot be read. The message goes on from the column's name."""
@@ -27,10 +30,10 @@ class Notation:
     def fits(self, cell: Any) -> bool:
         return any(self.parse(cell, way) is not None for way in self.ways)
 
-    def shown_by(self, cells: Iterable[Any]) -> set[str]:
+    def shown_by(self, cells: Iterable[str]) -> set[str]:
         """The ways that some cell must have been written in."""
         shown = set()
-        for cell in {cell for cell in cells if isinstance(cell, str)}:
+        for cell in cells:
             fitting = [way for way in self.ways if self.parse(cell, way) is not None]
             if len(fitting) == 1:
                 shown.add(fitting[0])
@@ -38,6 +41,8 @@ class Notation:
 
     def read(self, cell: Any, way: str | None) -> Any:
         """With no way known, a cell is read only if it can mean just one thing."""
+        if way == PLAIN:
+            way = None if isinstance(cell, str) and "," in cell else "point"
         if way:
             value = self.parse(cell, way)
         else:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from unlearnd.client.files.cells import fold, is_missing_quantity
-from unlearnd.client.files.conventions import DATE, NUMBER, Notation
+from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, Notation
 from unlearnd.client.files.options import FileError, ReadOptions
 
 HEAD = 2000  # rows that are read ahead, to learn how the file is written
@@ -84,11 +84,10 @@ class Table:
         """How a column writes its numbers or dates: as told, as it shows, or as the file does."""
         if told := self._options.date_order if notation is DATE else self._options.decimal:
             return told
-        cells = self._cells(place)
-        shown = notation.shown_by(cells) or self._shown[notation]
+        shown = notation.shown_by(self._cells(place)) or self._shown[notation]
         if shown or notation is DATE or self._grid.local:
             return next(iter(shown)) if len(shown) == 1 else None
-        return None if any("," in cell for cell in cells if isinstance(cell, str)) else "point"
+        return PLAIN
 
     @cached_property
     def _shown(self) -> dict[Notation, set[str]]:

@@ -81,8 +81,8 @@ def _typed(keys: list[str]) -> list[Class] | None:
 
 
 def rounded_range(low: float, high: float) -> tuple[float, float]:
-    """Widen to round numbers: by at most a tenth of the span, and not across zero."""
-    digits = -math.floor(math.log10(high / 10 - low / 10))
+    """Widen to round numbers: by at most a fifth of the span, and not across zero."""
+    digits = -math.floor(math.log10(high / 5 - low / 5))
     step = 10.0**-digits
     ends = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
     return round(ends[0] * step, digits), round(ends[1] * step, digits)

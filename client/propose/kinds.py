@@ -21,7 +21,7 @@ KNOTS_FROM = 2000  # rows
 MOST_CATEGORIES = 250
 MOST_CLASSES = 100
 
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|guid|ssn|phone|mobile|iban|index)$|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|guid|ssn|e?mail|phone|mobile|iban)$|[a-z](Id|ID)$")
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|plz|(zip|post|postal)?code)$")
 _PADDED = re.compile(r"0\d+")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,8}")
@@ -42,7 +42,8 @@ def choose_feature(table: Table, place: int, column: Column, *, only: bool) -> F
         return Feature(vector=widths.most_common(1)[0][0])
     if not (texts := column.read(parse_text)).values:
         raise LeftOut("holds lists or objects")
-    if _ID_NAME.search(name) and len(set(texts.values)) > len(set(texts.owners)) / 2:
+    # An id that repeats may still be a person's, so only a handful of values pass as categories.
+    if _ID_NAME.search(name) and len(set(texts.values)) > min(len(set(texts.owners)) / 2, 20):
         raise LeftOut("looks like an id")
     padded = sum(bool(_PADDED.fullmatch(text)) for text in set(texts.values))
     is_code = _ID_NAME.search(name) or _CODE_NAME.search(name) or padded > 12  # 12: not months
@@ -77,6 +78,8 @@ def choose_label(table: Table, place: int, column: Column, loss: Loss | None) ->
             f"the label {name!r} has {len(categories):,} different values that are not "
             f"{'classes' if numeric else 'numbers'}; it needs 2 to {MOST_CLASSES} common ones"
         )
+    if loss == "logistic" and len(classes) > 2:
+        raise FileError(f"--loss logistic needs two classes, and {name!r} has {len(classes)}")
     classes = [value for value, _ in categories[: max(len(classes), 2)]]
     return Label(column=name, classes=_ordered(classes)), len(categories) - len(classes)
 

@@ -55,6 +55,8 @@ def propose(
         raise ConfigError(f"the name {name!r} must be letters and digits, with any of '_.-' inside")
     label = table.columns[table.place(label)]
     id, subject = (key and table.columns[table.place(key)] for key in (id, subject or id))
+    if label in (id, subject):
+        raise FileError("the id or the subject cannot be the label too")
     sample = _sample(table)
     lines = [line for _, line in sample]
     owners = [_owner(line, table.place(subject) if subject else None) for line in lines]

@@ -1,0 +1,145 @@
+import json
+import random
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.releases import trained_release
+from unlearnd.client.files import FileError, open_table
+from unlearnd.client.model import Model
+from unlearnd.client.propose import propose
+from unlearnd.schemas.config_file import parse_config
+
+
+@pytest.fixture
+def proposed(tmp_path):
+    def proposed(columns, **settings):
+        pd.DataFrame(columns).to_csv(tmp_path / "data.csv", index=False)
+        with open_table(tmp_path / "data.csv", expect=["y"]) as table:
+            proposal = propose(table, "y", **settings)
+        assert parse_config(proposal.toml).models == {proposal.name: proposal.config}
+        return proposal
+
+    return proposed
+
+
+def model_of(proposal):
+    return Model(trained_release(proposal.config, [row.record for row in proposal.rows]))
+
+
+def customers(count):
+    rng, chance = np.random.default_rng(0), random.Random(0)
+    age = rng.integers(18, 80, count)
+    words = [f"word{i}" for i in range(40)]
+    return {
+        "row": range(count),
+        "customer_id": rng.integers(0, 25, count),
+        "login": [f"user{i}x" for i in range(count)],
+        "age": age,
+        "spend": rng.lognormal(5, 2, count).round(2),
+        "plan": rng.choice(["Basic", "Basic", "basic", 'Pro "+"\\'], count),
+        "zip": rng.choice(["02134", "10001"], count),
+        "vip": rng.random(count) < 0.5,
+        "joined on": [date(2015, 3, 1) + timedelta(int(d)) for d in rng.integers(0, 2000, count)],
+        "note": [" ".join(chance.sample(words, 6)) for _ in range(count)],
+        "embedding": [json.dumps(row) for row in rng.random((count, 3)).tolist()],
+        "weight": [f"{kilos} kg" for kilos in rng.integers(50, 99, count)],
+        "blank": [None] * count,
+        "y": (age + rng.normal(0, 5, count) > 50) * 1.0,
+    }
+
+
+def test_it_finds_each_kind_and_says_what_it_left_out(proposed):
+    proposal = proposed(customers(500))
+    config, features = proposal.config, proposal.config.features
+    assert (config.loss, config.label.classes) == ("logistic", (0, 1))
+    assert {name: feature.kind for name, feature in features.items()} == {
+        **dict.fromkeys(["age", "spend"], "range"),
+        **dict.fromkeys(["plan", "zip", "vip"], "categories"),
+        "joined on": "dates",
+        "note": "text",
+        "embedding": "vector",
+    }
+    assert (features["age"].scale, features["spend"].scale) == ("linear", "log")
+    assert features["plan"].categories == ("Basic", 'Pro "+"\\')
+    assert features["zip"].categories == ("02134", "10001")
+    assert features["vip"].categories == (False, True)
+    assert features["joined on"].dates == (date(2015, 1, 1), date(2021, 1, 1))
+    left_out = [note.split("'")[1] for note in proposal.notes]
+    assert left_out == ["row", "customer_id", "login", "weight", "blank"]
+    assert proposal.tuning.constant < 0.6 < 0.85 < proposal.tuning.chosen.score
+
+
+def test_a_long_file_gets_knots_and_fits_a_curve(proposed):
+    x = np.random.default_rng(0).uniform(-3, 3, 2500)
+    proposal = proposed({"x": x, "y": x**2})
+    assert (proposal.config.loss, proposal.config.features["x"].kind) == ("ridge", "knots")
+    assert proposal.tuning.chosen.score > 0.98
+
+
+@pytest.mark.parametrize("count", [400, 2500])
+def test_one_person_leaves_no_trace_in_the_config_even_with_many_rows(proposed, count):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"who": range(count), "salary": rng.uniform(2e4, 9e4, count).round(2)})
+    frame["country"] = rng.choice(["France", "Peru"], count)
+    frame["y"] = frame["salary"] / 1000
+    outlier = pd.DataFrame([{"who": -1, "salary": 7654321, "country": "Nauru", "y": 4321}] * 15)
+    proposal = proposed(pd.concat([frame, outlier]), subject="who")
+    salary = proposal.config.features["salary"]
+    edges = salary.knots or salary.range
+    assert max(edges) <= 90_000
+    assert all(edge % 1000 == 0 for edge in edges)
+    assert proposal.config.label.range == (20, 90)
+    assert "Nauru" not in proposal.toml
+    assert not proposal.notes
+
+
+def test_when_l2_makes_no_difference_the_largest_is_chosen(proposed):
+    rng = np.random.default_rng(0)
+    proposal = proposed({"x": rng.random(1000), "y": rng.choice(["a", "b"], 1000, p=[0.6, 0.4])})
+    assert proposal.config.l2 == 1e-2
+
+
+def test_many_classes_give_softmax_without_the_rare_ones(proposed):
+    labels = ["a", "b", "c"] * 100 + ["only me"]
+    proposal = proposed({"x": [ord(label[0]) for label in labels], "y": labels})
+    assert (proposal.config.loss, proposal.config.label.classes) == ("softmax", ("a", "b", "c"))
+    assert (len(proposal.rows), proposal.tuning.chosen.score) == (300, 1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "message"),
+    [
+        ({"x": [1, 2], "y": ["a", "a"]}, {}, "two different values"),
+        ({"x": [1, 1], "y": ["a", "b"]}, {}, "no column to learn from"),
+        ({"x": [1, 2], "y": ["a", "b"]}, {"loss": "ridge"}, "label of numbers"),
+        ({"x": [1, 2, 3], "y": ["a", "b", "c"]}, {"loss": "logistic"}, "two classes"),
+        ({"x": [1, 2], "y": ["a", "b"]}, {"id": "y"}, "cannot be the label"),
+        ({"i": [1, 1], "x": [1, 2], "y": ["a", "b"]}, {"id": "i"}, "use --subject"),
+        ({"x": range(300), "y": [f"name {i}" for i in range(300)]}, {}, "300 different values"),
+    ],
+)
+def test_a_file_that_makes_no_model_says_why(proposed, columns, settings, message):
+    with pytest.raises(FileError, match=message):
+        proposed(columns, **settings)
+
+
+def test_two_points_give_the_line_between_them_and_a_warning(proposed):
+    """https://github.com/online-ml/river/issues/184"""
+    proposal = proposed({"x": [0, 1], "y": [0, 1]}, loss="ridge")
+    predictions = model_of(proposal).predict([{"x": 0}, {"x": 0.5}, {"x": 1}])
+    np.testing.assert_allclose(predictions, [0, 0.5, 1], atol=0.02)
+    assert "the file is small" in proposal.toml
+    assert "Expect noise" in proposal.toml
+
+
+def test_raw_timestamps_and_zip_codes_give_predictions_within_the_labels(proposed):
+    """https://github.com/online-ml/river/issues/669 and 854"""
+    rng = np.random.default_rng(0)
+    time, area = rng.uniform(1.6e12, 1.7e12, 300), rng.integers(10_000, 99_999, 300)
+    proposal = proposed({"time": time, "area": area, "y": 9 + 3 * (time - 1.6e12) / 1e11})
+    records = [{"time": time, "area": 90210} for time in (-1e300, 1.65e12, 1e300)]
+    predictions = model_of(proposal).predict(records)
+    np.testing.assert_allclose(predictions, [9, 10.5, 12], atol=0.15)

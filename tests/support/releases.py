@@ -1,0 +1,20 @@
+"""Releases made in memory, for tests that only predict."""
+
+from unlearnd.learning.families import build_learner
+from unlearnd.schemas.outputs import FORMAT, Release
+
+
+def trained_release(config, records):
+    learner = build_learner(config, seed=0)
+    learner.apply({b"%d" % id: learner.encode(record) for id, record in enumerate(records)})
+    return Release(
+        format=FORMAT,
+        model="test",
+        version=1,
+        records=len(records),
+        label=config.label,
+        features=config.columns,
+        guarantee=learner.guarantee,
+        loss=config.loss,
+        coefficients=learner.release(),
+    )
