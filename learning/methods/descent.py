@@ -12,16 +12,14 @@ import numpy as np
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.methods.base import Method, Settings
-from unlearnd.learning.methods.gradient import descend, rounding_error, steps_to_reach
+from unlearnd.learning.methods.gradient import descend, rounding_error, steps_to_reach, useful_steps
 from unlearnd.learning.methods.theorems import Problem, Theorem9
 from unlearnd.learning.rows import Batch, Rows
 from unlearnd.schemas.errors import ConfigError
 
 LEAST_SIGMA = 1e-4  # the theorems' σ can be small enough to vanish in a float64 addition
-MOST_STEPS = 5_000_000  # in one training
+MOST_STEPS = 1_000_000  # in one training
 MOST_WORK = 1e12  # steps × records × parameters, in one training
-
-_LESS_WORK = 'raise l2 or noise, lower iterations, or use method = "checked"'
 
 
 class Descent(Method):
@@ -123,16 +121,18 @@ class Descent(Method):
         return self._build(problem, least)
 
     def _reason_to_refuse(self) -> str | None:
-        steps = self.theorem.training_steps
+        if not rounding_error(self.theorem) < min(self.tolerance, self.sigma) / 2:
+            return "rounding: the noise is too small to hide rounding errors; raise noise or l2"
+        steps = self._training_cost()
         work = steps * len(self.rows) * math.prod(self.shape)
-        if not (steps <= MOST_STEPS and work <= MOST_WORK):
+        if steps > MOST_STEPS or work > MOST_WORK:
             return (
                 f"too_much_work: training needs {steps:.2g} gradient steps and {work:.2g} "
-                f"multiplications, past the limits of {MOST_STEPS:.0e} and {MOST_WORK:.0e}; "
-                + _LESS_WORK
+                f"multiplications, and the limits are {MOST_STEPS:.0e} and {MOST_WORK:.0e}; "
+                'raise l2 or noise, lower iterations, or use method = "checked"'
             )
-        if not rounding_error(self.theorem) < self.tolerance / 2:
-            return "rounding: the noise is too small to hide rounding errors; raise noise or l2"
+        if not self.theorem.allows(self.sigma):
+            return "too_much_work: no number of iterations is enough; raise l2 or noise"
         return None
 
     # Learning
@@ -143,10 +143,10 @@ class Descent(Method):
         return sum(math.ceil(self.theorem.update_steps(i)) for i in upcoming)
 
     def _update_cost(self, count: int) -> float:
-        return self._budget(count)
+        return useful_steps(self.theorem, self._budget(count))
 
-    def _training_cost(self) -> float:
-        return math.ceil(self.theorem.training_steps)
+    def _training_cost(self) -> int:
+        return useful_steps(self.theorem, self.theorem.training_steps)
 
     def _start(self) -> None:
         self._descend(self.theorem.problem.radius, self.theorem.training_steps)
@@ -163,7 +163,7 @@ class Descent(Method):
         """Take the paper's steps from this far away, and more if they would not prove enough."""
         rounding = rounding_error(self.theorem)
         needed = steps_to_reach(self.theorem, distance, self.tolerance - rounding)
-        steps = max(math.ceil(budget), needed)
+        steps = max(useful_steps(self.theorem, budget), needed)
         self._theta = descend(self.theorem, self.loss, self.rows.X, self.rows.y, self._theta, steps)
         self.bound = distance * math.exp(-self.theorem.rate * steps) + rounding
         self.passes += steps

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.methods.descent import Descent
-from unlearnd.learning.methods.gradient import descend, rounding_error, steps_to_reach
+from unlearnd.learning.methods.gradient import descend, rounding_error, steps_to_reach, useful_steps
 from unlearnd.learning.methods.reservoir import Reservoir
 from unlearnd.learning.methods.theorems import Problem, Theorem14
 from unlearnd.learning.rows import Batch, Slots
@@ -45,13 +45,8 @@ class Distributed(Descent):
 
     def _update_cost(self, count: int) -> float:
         """From counts alone: to retrain because of which slots changed would bias the sample."""
-        one_shard_each = count * self._useful_steps() / self.theorem.shards
-        return min(self._budget(count), one_shard_each)
-
-    def _useful_steps(self) -> int:
-        """After so many, a step changes nothing that float64 can show, so the rest are skipped."""
-        diameter = 2 * self.theorem.problem.radius
-        return steps_to_reach(self.theorem, diameter, rounding_error(self.theorem))
+        steps = self.theorem.shard_steps(self._budget(count), changed=count)
+        return count * useful_steps(self.theorem, steps) / self.theorem.shards
 
     def _start(self) -> None:
         count, seed = self.theorem.shards, self.settings.seed
@@ -59,7 +54,7 @@ class Distributed(Descent):
         self._reservoir = Reservoir(self.rows.ids, count**2, random)
         self._models = np.zeros((count, *self.shape))
         self._bounds = np.full(count, self.theorem.problem.radius)
-        self._advance(np.arange(count), math.ceil(self.theorem.training_steps))
+        self._advance(np.arange(count), self._training_cost())
         self._combine()
 
     def _follow(self, removed: Batch, added: Batch, budget: float) -> None:
@@ -70,7 +65,7 @@ class Distributed(Descent):
         if len(changed):
             self._bounds[changed] += counts * self.theorem.influence(size)
             steps = self.theorem.shard_steps(budget, len(changed))
-            self._advance(changed, min(steps, self._useful_steps()))
+            self._advance(changed, useful_steps(self.theorem, steps))
             self._combine()
 
     def _combine(self) -> None:

@@ -44,6 +44,12 @@ def steps_to_reach(theorem: Theorem9, distance: float, goal: float) -> int:
     return math.ceil(math.log(distance / goal) / theorem.rate) if distance > goal else 0
 
 
+def useful_steps(theorem: Theorem9, steps: float) -> int:
+    """The paper's steps, less those that come after float64 has nothing left to gain."""
+    diameter = 2 * theorem.problem.radius
+    return min(math.ceil(steps), steps_to_reach(theorem, diameter, rounding_error(theorem)))
+
+
 def _project(theta: Array, radius: float, models: int) -> Array:
     if np.vdot(theta, theta) <= radius**2:
         return theta

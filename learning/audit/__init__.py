@@ -1,0 +1,1 @@
+"""Experiments that test the guarantee on a dataset. They compute, and write nothing."""
