@@ -1,101 +1,155 @@
-"""A quadratic model of F, which moves θ and certifies it in O(d²) for each event."""
+"""A quadratic model of F, which moves θ and certifies it in O(d²) for each event.
+
+BLAS is called directly, on flat vectors and in place, since numpy's overhead would be most of an
+event's time. Its symmetric routines use only a matrix's upper triangle.
+"""
 
 import math
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot, dsymv, dsyr
+from scipy.linalg.blas import daxpy, ddot, dsymv, dsyrk
 
-from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.certificate import distance_bound
-from unlearnd.learning.expansion import ULP, Expansion
+from unlearnd.learning.arrays import Array
+from unlearnd.learning.certificate import RowLimits, distance_bound
+from unlearnd.learning.expansion import ULP, blocks, rounding_growth, term_size
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.objective import Objective
 from unlearnd.learning.preconditioners import regularised_inverse
 
+_MAX_STEPS = 6
 
-class Anchor(Expansion):
-    """Adds H = Σ∇²ℓ to the sums at the point a, and holds θ = a + D.
 
-    BLAS is called directly, on flat vectors and in place, because numpy's overhead would be most
-    of an event's time. It reads and writes only the upper triangles of the matrices.
+class Anchor:
+    """H = Σ∇²ℓ at the anchor a, G = Σ∇ℓ at the centre g, and θ = g + D.
+
+    Making one takes a pass over the rows, and puts a, g and θ at the same point.
     """
 
-    def __init__(self, objective: Objective, point: Array) -> None:
-        self._flat_point = point.ravel()
+    def __init__(self, objective: Objective, point: Array, limits: RowLimits | None) -> None:
+        self._loss, self._l2, self._limits = objective.loss, objective.l2, limits
+        self._shape = point.shape
+        self._count = 0
+        self._rounding = 0.0  # the error of a sum whose terms are at most 1
+        self._anchor = point.flatten()
         self._hessian_sum = np.zeros((point.size, point.size), order="F")
-        self._offset = np.zeros(point.size)  # D
-        self._residual = np.zeros(point.size)  # about n·r; `_check` makes it exact
-        super().__init__(objective, point)
-        self._flat_gradient = self.gradient_sum.ravel()
+        self._centre_on(self._anchor)
+        self.absorb(objective.X, objective.y, +1, objective.size)
         self._invert()
 
     @property
     def theta(self) -> Array:
-        return self.point + self._offset.reshape(self.point.shape)
+        return (self._centre + self._offset).reshape(self._shape)
 
     @property
-    def reach(self) -> float:
-        """τ: the Hessians at a and at θ are within a factor of e^τ."""
-        return self.loss.concordance * math.sqrt(ddot(self._offset, self._offset))
+    def anchor(self) -> Array:
+        return self._anchor.reshape(self._shape)
 
-    def absorb(self, X: Matrix, y: Array, sign: int) -> None:
-        if len(y) != 1 or not self.count or not isinstance(self.loss, ScalarLoss):
-            super().absorb(X, y, sign)
-            return
-        x, width = X[0], len(self._offset)
-        slope, curvature = self.loss.derivatives(ddot(x, self._flat_point), y.item())
-        daxpy(x, self._flat_gradient, width, sign * slope)
-        dsyr(sign * curvature, x, 0, 1, 0, width, self._hessian_sum, True)
-        daxpy(x, self._residual, width, sign * (slope + curvature * ddot(x, self._offset)))
-        self.rounding += ULP * (self.count + 1)
-        self.count += sign
+    def recentre(self, objective: Objective) -> None:
+        """Sum G anew at θ, and keep H: a quarter of the work of a new anchor."""
+        self._centre_on(self.theta.ravel())
+        count = 0
+        for X, y in blocks(objective.X, objective.y):
+            self._absorb_gradients(X, y, self._scores(X, self._anchor), +1)
+            self._rounding += rounding_growth(count, len(y))
+            count += len(y)
+        self._measure()
 
-    def _absorb_block(self, X: Matrix, y: Array, scores: Array, sign: int) -> None:
-        self.gradient_sum += sign * (self.loss.slope(scores, y).T @ X)
-        self._hessian_sum += sign * self.loss.hessian(X, self.loss.curvature(scores, y)).T
+    def absorb(self, X: Array, y: Array, sign: int, size: float) -> None:
+        """Add rows to the sums (+1) or take them out (−1). F then divides by `size`."""
+        for block, labels in blocks(X, y):
+            scores = self._scores(block, self._anchor)
+            self._absorb_gradients(block, labels, scores, sign)
+            hessian = self._loss.hessian(block, self._loss.curvature(scores, labels))
+            self._hessian_sum += sign * hessian.T
+            self._rounding += rounding_growth(self._count, len(labels))
+            self._count += sign * len(labels)
+        self._size = size
+        self._measure()
+
+    def remove_row(self, loss: ScalarLoss, x: Array, y: float, size: float) -> None:
+        """`absorb` for one deleted row, in a tenth of the time."""
+        width = len(x)
+        slope, curvature = loss.derivatives(ddot(x, self._centre), ddot(x, self._anchor), y)
+        daxpy(x, self._gradient_sum, width, -slope)
+        dsyrk(-curvature, x, 1.0, self._hessian_sum, 0, 0, True)  # dsyr would wake up threads
+        daxpy(x, self._residual, width, -slope - curvature * ddot(x, self._offset))
+        self._rounding += ULP * (self._count + 1)
+        self._count -= 1
+        self._size = size
 
     def settle(self, tolerance: float) -> float:
-        """Move θ towards the model's minimum, and bound its distance from θ*.
-
-        The bound holds only if it is below the tolerance.
-        """
-        for attempt in range(4):
-            if attempt == 2:
-                self._invert()
-            dsymv(
-                -1 / self.size,
-                self._inverse,
-                self._residual,
-                1.0,
-                self._offset,
-                0,
-                1,
-                0,
-                1,
-                0,
-                True,
-            )
-            if (bound := self._check(tolerance)) < tolerance:
+        """Move θ until it is certified, or steps no longer help. Returns `bound(tolerance)`."""
+        allowed = tolerance * self._l2 * self._size
+        residual = math.sqrt(ddot(self._residual, self._residual))
+        if residual < allowed and (bound := self._bound(residual, tolerance)) < tolerance:
+            return bound
+        for _ in range(_MAX_STEPS):
+            self._step()
+            before, residual = residual, math.sqrt(ddot(self._residual, self._residual))
+            bound = self._bound(residual, tolerance)
+            if bound < tolerance or residual < allowed / 20:
                 break
+            if residual > before / 3:
+                self._invert()
         return bound
 
-    def _invert(self) -> None:
-        upper = np.triu(self._hessian_sum) / self.size
-        self._inverse = np.asfortranarray(regularised_inverse(upper + np.triu(upper, 1).T, self.l2))
+    def _bound(self, residual: float, tolerance: float) -> float:
+        """Since `_measure`, deletions have only lowered DᵀHD, but have changed the n of nλθ."""
+        size, length, rounding = self._size, self._length, self._rounding
+        residual += (self._measured_size - size) * self._l2 * (self._centre_length + length)
+        residual = (residual + rounding * (self._term_size + length)) / size
+        energy = (self._energy + rounding * length * length) / size
+        margin = self._loss.concordance * tolerance
+        bound = distance_bound(residual, energy, self.drift, self.reach, margin, self._l2)
+        if bound >= tolerance and self._limits and not self._reach_is_sharp:
+            self._sharpen_reach(self._limits)
+            bound = distance_bound(residual, energy, self.drift, self.reach, margin, self._l2)
+        return bound
 
-    def _check(self, tolerance: float) -> float:
-        offset, size, width = self._offset, self.size, len(self._offset)
-        self._residual = residual = dsymv(1.0, self._hessian_sum, offset)
-        energy = ddot(offset, residual)
-        daxpy(self._flat_gradient, residual)
-        daxpy(self._flat_point, residual, width, size * self.l2)
-        daxpy(offset, residual, width, size * self.l2)
-        length = math.sqrt(ddot(offset, offset))
-        return distance_bound(
-            (math.sqrt(ddot(residual, residual)) + self.rounding * (self.term_size + length))
-            / size,
-            (max(energy, 0.0) + self.rounding * length * length) / size,
-            self.loss.concordance * length,
-            self.loss.concordance * tolerance,
-            self.l2,
+    def _step(self) -> None:
+        """D ← D − (H/n + λI)⁻¹r. A stale inverse is good enough, since r is measured again."""
+        dsymv(
+            -1 / self._size, self._inverse, self._residual, 1.0, self._offset, 0, 1, 0, 1, 0, True
         )
+        self._measure()
+
+    def _measure(self) -> None:
+        """Compute n·r = G + H·D + nλθ from the sums, and the sizes of D."""
+        offset, width, penalty = self._offset, len(self._offset), self._size * self._l2
+        self._residual = residual = dsymv(1.0, self._hessian_sum, offset)
+        self._energy = max(ddot(offset, residual), 0.0)
+        daxpy(self._gradient_sum, residual)
+        daxpy(self._centre, residual, width, penalty)
+        daxpy(offset, residual, width, penalty)
+        self._measured_size = self._size
+        self._length = math.sqrt(ddot(offset, offset))
+        self.reach: float = self._loss.concordance * self._length
+        self._reach_is_sharp = False
+
+    def _sharpen_reach(self, limits: RowLimits) -> None:
+        rates = self._loss.reach(self._offset.reshape(self._shape).T)
+        self.reach = min(self.reach, limits.largest_score(rates))
+        self._reach_is_sharp = True
+
+    def _centre_on(self, centre: Array) -> None:
+        self._centre = centre
+        self._centre_length = float(np.linalg.norm(centre))
+        self._term_size = term_size(self._loss, self._centre_length)
+        self._gradient_sum = np.zeros(centre.size)
+        self._offset = np.zeros(centre.size)
+        self.drift = 0.0  # the largest reach from a to g, over the rows that G has held
+
+    def _absorb_gradients(self, X: Array, y: Array, anchor_scores: Array, sign: int) -> None:
+        scores = anchor_scores
+        if self._centre is not self._anchor:
+            scores = self._scores(X, self._centre)
+            self.drift = max(float(self._loss.reach(scores - anchor_scores).max()), self.drift)
+        self._gradient_sum += sign * (self._loss.slope(scores, y).T @ X).ravel()
+
+    def _scores(self, X: Array, point: Array) -> Array:
+        return X @ point.reshape(self._shape).T
+
+    def _invert(self) -> None:
+        upper = np.triu(self._hessian_sum) / self._size
+        hessian = upper + np.triu(upper, 1).T
+        self._inverse = np.asfortranarray(regularised_inverse(hessian, self._l2))

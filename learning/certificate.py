@@ -1,20 +1,59 @@
-"""The bound on ‖θ − θ*‖ that needs no pass over the rows. docs/certificate.md proves it."""
+"""The bound on ‖θ − θ*‖ that needs no pass over the rows. docs/certificate.md proves it.
+
+The Hessian was summed at a, the gradient at g, and θ = g + D. The *reach* of a step bounds how
+much it changes any row's Hessian: by a factor within e^±reach.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unlearnd.learning.arrays import Array
 
 MAX_REACH = 4.0
 
 
-def distance_bound(residual: float, energy: float, reach: float, margin: float, l2: float) -> float:
-    """How far θ = anchor + D is from θ*, if the result is below the radius R of `margin`.
+def distance_bound(
+    residual: float, energy: float, drift: float, reach: float, margin: float, l2: float
+) -> float:
+    """A bound on ‖θ − θ*‖, which holds if it is below the radius that `margin` was taken for.
 
-    Each argument is an upper bound, with its rounding error included:
-    `residual` on ‖G/n + H·D/n + λθ‖, `energy` on DᵀHD/n, `reach` on c‖D‖, and `margin` on cR.
+    The arguments are upper bounds, rounding included: `residual` on ‖G/n + H·D/n + λθ‖, `energy`
+    on DᵀHD/n, `drift` on the reach from a to g, `reach` on that of D, and `margin` on that of
+    any step as long as the radius.
     """
-    if not reach <= MAX_REACH or margin > 100:
+    if not (drift + reach <= MAX_REACH and margin < 700):  # or the exponential overflows
         return math.inf
-    # ψ = (e^τ − 1 − τ)/τ cancels badly near 0, where its series gives an upper bound.
+    # (e^τ − 1 − τ)/τ cancels badly near 0, where its series gives an upper bound.
     psi = reach * (0.5 + reach / 5) if reach < 1e-3 else math.expm1(reach) / reach - 1
-    remainder = l2 * psi * psi * energy * math.exp(reach + margin)  # λb²/κ
+    psi += math.expm1(drift) * (1 + psi)
+    remainder = l2 * psi * psi * energy * math.exp(drift + reach + margin)  # λb²/κ
     bound = (residual + math.sqrt(residual * residual + remainder)) / (2 * l2)
-    return bound if math.isfinite(bound) else math.inf
+    return bound if bound < math.inf else math.inf  # NaN too
+
+
+class Span(NamedTuple):
+    """A run of columns whose entries, in every possible row, have a norm of at most `scale`."""
+
+    columns: slice
+    scale: float
+    order: int  # of that norm: 1 or 2
+
+
+class RowLimits:
+    """What the encoding guarantees of every row. It often halves a step's reach."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        """The spans follow each other and cover the row."""
+        self._starts = np.array([span.columns.start for span in spans])
+        self._l1_scales = np.array([span.scale * (span.order == 1) for span in spans])
+        self._l2_spans = [span for span in spans if span.order == 2]
+
+    def largest_score(self, weights: Array) -> float:
+        """A bound on Σ|xⱼ|·weightsⱼ for weights ≥ 0, by Hölder's inequality on each span."""
+        score = float(np.maximum.reduceat(weights, self._starts).dot(self._l1_scales))
+        for span in self._l2_spans:
+            score += span.scale * float(np.linalg.norm(weights[span.columns]))
+        return score

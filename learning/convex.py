@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unlearnd.learning.budget import calibrate
+from unlearnd.learning.certificate import RowLimits, Span
 from unlearnd.learning.expansion import Expansion
 from unlearnd.learning.features import Encoder, Example
 from unlearnd.learning.learner import Vitals
@@ -25,7 +26,7 @@ class ConvexLearner:
         self._config = config
         self._encoder = encoder = Encoder(config.columns, config.label)
         self.model = ConvexModel(
-            config.method, _settings(config, seed), encoder.width, encoder.sparse
+            config.method, _settings(config, encoder, seed), encoder.width, encoder.sparse
         )
 
     @property
@@ -46,14 +47,11 @@ class ConvexLearner:
         return self._encoder.encode(record)
 
     def apply(self, changes: Mapping[bytes, Example | None]) -> None:
-        model = self.model
-        added = {id: example for id, example in changes.items() if example is not None}
-        deleted = [id for id, example in changes.items() if example is None and id in model.rows]
-        if added:
+        batch = self.model.rows.nothing
+        if added := {id: example for id, example in changes.items() if example is not None}:
             X, y = self._encoder.stack(list(added.values()))
-            model.put(Batch(list(added), X, y.astype(np.float64)), deleted)
-        else:
-            model.change(deleted, model.nothing)
+            batch = Batch(list(added), X, y.astype(np.float64))
+        self.model.change(changes, batch)
 
     def retrain(self) -> None:
         self.model.retrain()
@@ -86,7 +84,7 @@ class ConvexLearner:
         return notices
 
 
-def _settings(config: ModelConfig, seed: int | None) -> Settings:
+def _settings(config: ModelConfig, encoder: Encoder, seed: int | None) -> Settings:
     loss = build_loss(str(config.loss), len(config.label.classes or ()), config.huber_width)
     l2, noise, privacy = config.l2, config.noise, None
     if config.privacy:
@@ -104,4 +102,14 @@ def _settings(config: ModelConfig, seed: int | None) -> Settings:
         radius=config.radius,
         seed=seed,
         privacy=privacy,
+        row_limits=_row_limits(encoder),
     )
+
+
+def _row_limits(encoder: Encoder) -> RowLimits:
+    """Text and vectors have a length; any other feature shares one unit among its columns."""
+    spans = [
+        Span(block.slice, block.scale, order=2 if block.kind in ("text", "vector") else 1)
+        for block in encoder.blocks
+    ]
+    return RowLimits([*spans, Span(slice(encoder.width - 1, None), encoder.scale, order=1)])

@@ -44,11 +44,15 @@ class Loss(ABC):
 
     @abstractmethod
     def curvature(self, scores: Array, y: Array) -> Array:
-        """The second derivatives by the scores, in the form that `bend` takes."""
+        """The second derivatives by the scores, in the form that `bend` and `hessian` take."""
 
-    def bend(self, curvature: Array, shift: Array) -> Array:
+    def bend(self, curvature: Array, shifts: Array) -> Array:
         """How the slopes change, to first order, when the scores shift."""
-        return curvature * shift
+        return curvature * shifts
+
+    @abstractmethod
+    def reach(self, shifts: Array) -> Array:
+        """For each shift of a row's scores, a τ: its curvature changes by a factor within e^±τ."""
 
     @abstractmethod
     def hessian(self, X: Array, curvature: Array) -> Array:
@@ -58,12 +62,15 @@ class Loss(ABC):
 class ScalarLoss(Loss):
     """A loss of one score."""
 
+    def reach(self, shifts: Array) -> Array:
+        return self.concordance * np.abs(shifts)
+
     def hessian(self, X: Array, curvature: Array) -> Array:
         return gram(X, curvature)
 
     @abstractmethod
-    def derivatives(self, score: float, y: float) -> tuple[float, float]:
-        """One record's slope and curvature, ten times faster than through arrays."""
+    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
+        """One record's slope at a score and its curvature at another, without arrays' overhead."""
 
 
 class Logistic(ScalarLoss):
@@ -82,14 +89,14 @@ class Logistic(ScalarLoss):
         return losses
 
     def slope(self, scores: Array, y: Array) -> Array:
-        return np.tanh(scores / 2) / 2 + (0.5 - y)
+        return np.asarray(np.tanh(scores / 2) / 2 + (0.5 - y))
 
     def curvature(self, scores: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(scores))  # p(1 − p) would round to 0 where p rounds to 1
-        return odds / (1 + odds) ** 2
+        return np.asarray(odds / (1 + odds) ** 2)
 
-    def derivatives(self, score: float, y: float) -> tuple[float, float]:
-        odds = math.exp(-abs(score))
+    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
+        odds = math.exp(-abs(other))
         return math.tanh(score / 2) / 2 + (0.5 - y), odds / (1 + odds) ** 2
 
 
@@ -122,9 +129,12 @@ class Softmax(Loss):
         """The probabilities p, which stand for the matrix diag(p) − ppᵀ."""
         return np.asarray(softmax(scores, axis=1))
 
-    def bend(self, curvature: Array, shift: Array) -> Array:
-        mean: Array = np.einsum("nk,nk->n", curvature, shift)
-        return curvature * (shift - mean[:, None])
+    def bend(self, curvature: Array, shifts: Array) -> Array:
+        mean: Array = np.einsum("nk,nk->n", curvature, shifts)
+        return curvature * (shifts - mean[:, None])
+
+    def reach(self, shifts: Array) -> Array:
+        return np.asarray(np.ptp(shifts, axis=1))
 
     def hessian(self, X: Array, curvature: Array) -> Array:
         rows, width = X.shape
@@ -155,7 +165,7 @@ class Ridge(ScalarLoss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return np.ones_like(scores)
 
-    def derivatives(self, score: float, y: float) -> tuple[float, float]:
+    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
         return score - y, 1.0
 
 
@@ -181,9 +191,9 @@ class Huber(ScalarLoss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return self._stretch(scores, y) ** -3
 
-    def derivatives(self, score: float, y: float) -> tuple[float, float]:
-        stretch = math.hypot(1, (score - y) / self.width)
-        return (score - y) / stretch, stretch**-3
+    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
+        slope = (score - y) / math.hypot(1, (score - y) / self.width)
+        return slope, math.hypot(1, (other - y) / self.width) ** -3
 
     def _stretch(self, scores: Array, y: Array) -> Array:
         return np.sqrt(1 + ((scores - y) / self.width) ** 2)

@@ -1,9 +1,7 @@
 """Keeps a convex model's rows, its method and its latest release in step."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterable
 
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.methods import METHODS
@@ -24,28 +22,32 @@ class ConvexModel:
                 "use narrower features or fewer classes"
             )
         self.rows = SparseRows(width) if sparse else DenseRows(width)
-        self.nothing = Batch((), self.rows.X, np.zeros(0))
         self.method = METHODS[method](settings, self.rows)
         self._trained = False
         self._release: Array | None = None
 
-    def put(self, batch: Batch, remove: Sequence[RecordId] = ()) -> None:
-        """Add or replace the batch's records, and remove others that are held."""
-        self.change([*remove, *(id for id in batch.ids if id in self.rows)], batch)
-
-    def change(self, remove: Sequence[RecordId], add: Batch) -> None:
-        """Remove records that are held, then add records that are not."""
-        if not remove and not add.ids:
+    def change(self, deleted: Iterable[RecordId], added: Batch) -> None:
+        """Delete some records, and add or replace others. Unknown ids change nothing."""
+        rows = self.rows
+        leaving = rows.held([*deleted, *added.ids])
+        if not added.ids and len(leaving) <= 1:
+            for id in leaving:
+                self.delete(id)
             return
         self._release = None
-        was_empty = not self.rows.ids
-        removed = self.rows.remove(remove) if remove else self.nothing
-        if add.ids:
-            self.rows.add(add)
+        was_empty = not rows
+        removed = rows.remove(leaving) if leaving else rows.nothing
+        if added.ids:
+            rows.add(added)
         if was_empty:
             self.retrain()
         else:
-            self.method.update(removed, add)
+            self.method.update(removed, added)
+
+    def delete(self, id: RecordId) -> None:
+        if id in self.rows:
+            self._release = None
+            self.method.delete(id)
 
     def retrain(self) -> None:
         self.method.train()

@@ -16,7 +16,13 @@ class Objective:
     l2: float
     X: Matrix
     y: Array
-    size: int  # the number of rows (1 if there are none), or a private model's declared size
+    size: float  # the number of rows (1 if there are none), or a private model's declared size
+
+    def thinned(self, stride: int) -> "Objective":
+        """An estimate of F from every so many rows."""
+        if stride <= 1:
+            return self
+        return Objective(self.loss, self.l2, self.X[::stride], self.y[::stride], self.size / stride)
 
     def value(self, theta: Array) -> float:
         losses = self.loss.value(self.X @ theta.T, self.y)

@@ -6,48 +6,54 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from unlearnd.learning.arrays import Array, Matrix
+from unlearnd.learning.arrays import Array
+from unlearnd.learning.expansion import blocks
 from unlearnd.learning.losses import gram
 from unlearnd.learning.objective import Objective
 
 Preconditioner: TypeAlias = Callable[[Array], Array]
 
 MAX_MATRIX_SIDE = 2048  # a larger square matrix takes too long to build and to invert
-_SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096  # the fewest that a Hessian is estimated from
 
 
 def precondition(objective: Objective, theta: Array) -> Preconditioner:
     """The best approximation at θ that is cheap for a model of this size."""
-    is_sparse = sparse.issparse(objective.X)
-    if is_sparse or theta.shape[-1] > MAX_MATRIX_SIDE:
-        build, sample = _diagonal, len(objective.y) if is_sparse else _SAMPLE_ROWS
-    else:
-        build = _inverse if theta.size <= MAX_MATRIX_SIDE else _kronecker
-        sample = max(_SAMPLE_ROWS, 8 * theta.shape[-1])
-    stride = max(len(objective.y) // max(sample, 1), 1)
-    X, y = objective.X[::stride], objective.y[::stride]
-    return build(objective, X, objective.loss.curvature(X @ theta.T, y), stride / objective.size)
+    count, width = objective.X.shape
+    if sparse.issparse(objective.X):
+        return _diagonal(objective, theta)
+    sample = objective.thinned(count // max(SAMPLE_ROWS, 8 * width, count // 16))
+    if theta.size <= MAX_MATRIX_SIDE:
+        return _inverse(sample, theta)
+    return _kronecker(sample, theta) if width <= MAX_MATRIX_SIDE else _diagonal(sample, theta)
 
 
-def _inverse(objective: Objective, X: Array, curvature: Array, weight: float) -> Preconditioner:
-    inverse = regularised_inverse(weight * objective.loss.hessian(X, curvature), objective.l2)
+def _inverse(objective: Objective, theta: Array) -> Preconditioner:
+    loss = objective.loss
+    hessian = np.zeros((theta.size, theta.size))
+    for X, y in blocks(objective.X, objective.y):
+        hessian += loss.hessian(X, loss.curvature(X @ theta.T, y))
+    inverse = regularised_inverse(hessian / objective.size, objective.l2)
     return lambda gradient: (inverse @ gradient.ravel()).reshape(gradient.shape)
 
 
-def _kronecker(objective: Objective, X: Array, p: Array, weight: float) -> Preconditioner:
+def _kronecker(objective: Objective, theta: Array) -> Preconditioner:
     """Softmax's Hessian as (a matrix over classes) ⊗ (a matrix over columns)."""
-    by_class = np.diag(p.sum(axis=0)) - p.T @ p
+    p = objective.loss.curvature(objective.X @ theta.T, objective.y)
     traces = (p * (1 - p)).sum(axis=1)
-    class_scales, class_axes = np.linalg.eigh(by_class / max(traces.sum(), 1e-300))
-    column_scales, column_axes = np.linalg.eigh(weight * gram(X, traces))
+    by_class = (np.diag(p.sum(axis=0)) - p.T @ p) / (traces.sum() or 1)
+    class_scales, class_axes = np.linalg.eigh(by_class)
+    column_scales, column_axes = np.linalg.eigh(gram(objective.X, traces) / objective.size)
     scales = np.outer(class_scales, column_scales).clip(0) + objective.l2
     return lambda g: class_axes @ (class_axes.T @ g @ column_axes / scales) @ column_axes.T
 
 
-def _diagonal(objective: Objective, X: Matrix, curvature: Array, weight: float) -> Preconditioner:
-    if curvature.ndim > 1:
-        curvature = curvature * (1 - curvature)
-    scales: Array = weight * (curvature.T @ (X * X)) + objective.l2
+def _diagonal(objective: Objective, theta: Array) -> Preconditioner:
+    X = objective.X
+    weights = objective.loss.curvature(X @ theta.T, objective.y)
+    if weights.ndim > 1:  # softmax's probabilities
+        weights = weights * (1 - weights)
+    scales: Array = weights.T @ (X * X) / objective.size + objective.l2
     return lambda gradient: gradient / scales
 
 

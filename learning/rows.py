@@ -4,7 +4,7 @@ Every buffer is zeroed where a row leaves it, whether the row is deleted or only
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +36,7 @@ class Rows(ABC):
         self.ids: list[RecordId] = []
         self._slots: dict[RecordId, int] = {}
         self._labels = np.zeros(0)
+        self.nothing = Batch((), np.zeros((0, width)), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +51,10 @@ class Rows(ABC):
     @property
     def y(self) -> Array:
         return self._labels[: len(self.ids)]
+
+    def held(self, ids: Iterable[RecordId]) -> list[RecordId]:
+        """Those of the ids that are here, each once."""
+        return list(dict.fromkeys(filter(self._slots.__contains__, ids)))
 
     def take(self, ids: Sequence[RecordId]) -> Batch:
         """A copy of these records."""
@@ -122,6 +127,21 @@ class DenseRows(Rows):
     @property
     def X(self) -> Array:
         return self._values[: len(self.ids)]
+
+    def pop(self, id: RecordId) -> tuple[Array, float]:
+        """`remove` for one record, in a tenth of the time."""
+        values, labels, ids = self._values, self._labels, self.ids
+        slot, last = self._slots.pop(id), len(ids) - 1
+        x, y = values[slot].copy(), labels.item(slot)
+        filler = ids.pop()
+        if slot != last:
+            values[slot], labels[slot], ids[slot] = values[last], labels[last], filler
+            self._slots[filler] = slot
+        values[last].fill(0)
+        labels[last] = 0
+        if last % 16 == 0:
+            self._values, self._labels = _resized(values, last, last), _resized(labels, last, last)
+        return x, y
 
     def _read(self, slots: Slots) -> Array:
         return self._values[slots]

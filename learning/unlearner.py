@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.losses import build_loss
+from unlearnd.learning.losses import Softmax, build_loss
 from unlearnd.learning.methods import METHODS
 from unlearnd.learning.methods.base import Method, Settings
 from unlearnd.learning.model import ConvexModel
@@ -60,9 +61,10 @@ class Unlearner:
         _require_between(1, math.inf, classes=classes)
         if noise is not None and iterations is not None:
             raise ConfigError("give noise or iterations, not both: each is derived from the other")
-        self._loss, self._method, self._classes = loss, method, classes
-        self._settings = lambda classes: Settings(
-            loss=build_loss(loss, classes, huber_width),
+        self._method = method
+        self._counts_classes = loss == "softmax" and classes is None
+        self._settings = Settings(
+            loss=build_loss(loss, classes or 2, huber_width),
             l2=l2,
             noise=noise,
             epsilon=epsilon,
@@ -77,8 +79,9 @@ class Unlearner:
     def fit(self, X: ArrayLike | Matrix, y: ArrayLike, ids: Iterable[Any] | None = None) -> Self:
         """Start afresh from these rows, dense or sparse. Their ids default to 0…n−1."""
         batch = _batch(ids, X, y)
-        classes = self._classes or max(int(batch.y.max(initial=0)) + 1, 2)
-        settings = self._settings(classes)
+        settings = self._settings
+        if self._counts_classes:
+            settings = replace(settings, loss=Softmax(int(batch.y.max(initial=1)) + 1))
         settings.loss.check_labels(batch.y)
         model = ConvexModel(self._method, settings, batch.X.shape[1], sparse.issparse(batch.X))
         model.rows.add(batch)
@@ -92,25 +95,22 @@ class Unlearner:
 
     def add_many(self, ids: Iterable[Any], X: ArrayLike | Matrix, y: ArrayLike) -> None:
         """Add or replace several records with one solve."""
-        if self._fitted is None and (self._classes or self._loss != "softmax"):
+        if self._fitted is None and not self._counts_classes:
             self.fit(X, y, ids)
             return
         model, batch = self._model, _batch(ids, X, y)
         if batch.X.shape[1] != model.rows.width:
             raise ValueError(f"rows need {model.rows.width} columns, not {batch.X.shape[1]}")
         model.method.loss.check_labels(batch.y)
-        model.put(batch)
+        model.change((), batch)
 
     def delete(self, id: RecordId) -> None:
         """Unlearn a record. An unknown id changes nothing."""
-        model = self._model
-        if id in model.rows:
-            model.change((id,), model.nothing)
+        self._model.delete(id)
 
     def delete_many(self, ids: Iterable[Any]) -> None:
         """Unlearn several records with one solve."""
-        model = self._model
-        model.change([id for id in dict.fromkeys(_ids(ids)) if id in model.rows], model.nothing)
+        self._model.change(_ids(ids), self._model.rows.nothing)
 
     def retrain(self) -> None:
         """Erase every trace of deleted records from the secret state."""

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from unlearnd.learning.arrays import Array
+from unlearnd.learning.certificate import RowLimits
 from unlearnd.learning.losses import Loss
 from unlearnd.learning.noise import Noise
 from unlearnd.learning.objective import Objective
-from unlearnd.learning.rows import Batch, Rows
+from unlearnd.learning.rows import Batch, RecordId, Rows
 from unlearnd.schemas.config import Scope
 
 DEFAULT_L2 = 1e-4
@@ -37,6 +38,7 @@ class Settings:
     radius: float | None = None
     seed: int | None = None
     privacy: PrivateLimits | None = None
+    row_limits: RowLimits | None = None  # what is known of every row, beyond ‖x‖ ≤ 1
 
     @property
     def l2_or_default(self) -> float:
@@ -71,11 +73,15 @@ class Method(ABC):
         self.notices: list[str] = []  # for the operator's log; never a record's values
 
     @property
+    def size(self) -> int:
+        """What F divides the summed loss by."""
+        privacy = self.settings.privacy
+        return privacy.records if privacy else len(self.rows.ids) or 1
+
+    @property
     def objective(self) -> Objective:
         """F on the current rows. It is valid until they change."""
-        privacy = self.settings.privacy
-        size = privacy.records if privacy else max(len(self.rows), 1)
-        return Objective(self.loss, self.l2, self.rows.X, self.rows.y, size)
+        return Objective(self.loss, self.l2, self.rows.X, self.rows.y, self.size)
 
     def train(self) -> None:
         """Forget everything but the rows, and learn from them. There may be none."""
@@ -94,6 +100,10 @@ class Method(ABC):
         A replaced id is in both batches. One of them may be empty, and so may the rows by now.
         A failure to certify is left for `secret` to raise.
         """
+
+    def delete(self, id: RecordId) -> None:
+        """Take one record out of `rows`, and follow. A method may have a faster way."""
+        self.update(self.rows.remove([id]), self.rows.nothing)
 
     @abstractmethod
     def secret(self) -> Array:
