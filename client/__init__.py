@@ -1,0 +1,24 @@
+"""What users import: `connect` for a blocking client, `AsyncClient` for asyncio."""
+
+from unlearnd.client.api import AsyncClient
+from unlearnd.client.blocking import Client, connect
+from unlearnd.client.encoding import Row, frame_rows
+from unlearnd.client.errors import NoModel, Rejected, TimedOut, Unreachable
+from unlearnd.client.follow import Follower
+from unlearnd.client.model import Model
+from unlearnd.schemas.errors import UnlearndError
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Follower",
+    "Model",
+    "NoModel",
+    "Rejected",
+    "Row",
+    "TimedOut",
+    "UnlearndError",
+    "Unreachable",
+    "connect",
+    "frame_rows",
+]

@@ -130,8 +130,12 @@ class Model:
         )
 
     def drop(self, event: Drop, at: float) -> None:
-        self.releases.drop()
-        self._remove("drop", event, self.dataset.ids(), at, target=None)
+        ledger, ids = self.releases.ledger, []
+        # Repeating a drop that the backup holds already would erase the records added since.
+        if event.resume is None or event.resume.received_at > ledger.dropped_at:
+            ledger.dropped_at, ids = at, self.dataset.ids()
+            self.releases.drop()
+        self._remove("drop", event, ids, at, target=None)
 
     def take_step(self) -> Step:
         step, self.step = self.step, Step()

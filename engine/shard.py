@@ -130,6 +130,10 @@ class Shard:
                 model.delete(event, self.terms.keyring.hash_id(id), at)
             case Forget():
                 model.forget(event, self._subject_of(event), at)
+            case Publish(unless_private=True) if model.config.privacy:
+                raise BadEvent(
+                    "private_model", "no release was made: this model waits for `publish`"
+                )
             case Publish():
                 model.releases.ask()
             case Drop():

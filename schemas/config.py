@@ -157,3 +157,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise ValueError('erase_within must be at least "1s"')
         seconds(self.suppress_for)
         seconds(self.stall_after)
+
+    def on_kafka(self, brokers: str) -> "Config":
+        kafka = msgspec.structs.replace(self.kafka, brokers=brokers)
+        return msgspec.structs.replace(self, kafka=kafka)

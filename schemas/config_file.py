@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from unlearnd.schemas.config import Config, RuleTable
+from unlearnd.schemas.config import Config, KafkaConfig, RuleTable
 from unlearnd.schemas.errors import ConfigError
 
 T = TypeVar("T")
@@ -37,6 +37,12 @@ def parse_config(text: str) -> Config:
         raise ConfigError(f"not valid TOML: {error}") from None
     _check(document, inspect.type_info(Config), "")
     return _convert(document, Config, "")
+
+
+def parse_kafka_options(options: dict[str, str]) -> KafkaConfig:
+    """The `[kafka]` keys that a client's URL gives."""
+    _check(options, inspect.type_info(KafkaConfig), "the URL")
+    return _convert(options, KafkaConfig, "the URL")
 
 
 def _read(path: Path, hint: str = "") -> str:

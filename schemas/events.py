@@ -40,10 +40,11 @@ class Add(_Event, kw_only=True):
 
 
 class Resume(msgspec.Struct, frozen=True):
-    """Numbers used before a restore from backup, which the model must not use again."""
+    """The receipt that an event repeats after a restore. Its numbers are not used again."""
 
     version: Ordinal
     sequence: Ordinal
+    received_at: float  # Unix time
 
 
 class Delete(_Event, kw_only=True):
@@ -77,6 +78,7 @@ class Publish(_Event, kw_only=True):
     """Ask for a release now."""
 
     model: str
+    unless_private: bool = False  # spend no budget: a private model answers with a rejection
 
 
 class Drop(_Event, kw_only=True):
@@ -101,7 +103,17 @@ def new_request() -> str:
     return secrets.token_hex(12)
 
 
+def answers(name: str | None, request: str) -> bool:
+    """Whether an output belongs to a request, or to a part of it named REQUEST/PART."""
+    return name is not None and (name == request or name.startswith(request + "/"))
+
+
+class _Address(msgspec.Struct):
+    model: str
+
+
 _events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+_addresses = msgspec.json.Decoder(_Address)
 _arrays = msgspec.json.Decoder(list[msgspec.Raw])
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
@@ -161,6 +173,15 @@ def decode_event(data: bytes) -> Event:
         except _UNREADABLE:
             pass
     return _convert(_parse(data))
+
+
+def model_of(data: bytes) -> str | None:
+    """The model that an event is for, without decoding the rest."""
+    try:
+        model = _addresses.decode(data).model
+    except _UNREADABLE:
+        return identify(data)[0]
+    return model if NAME.fullmatch(model) else None
 
 
 def identify(data: bytes) -> tuple[str | None, str | None]:

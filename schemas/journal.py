@@ -85,6 +85,7 @@ class ModelLedger(msgspec.Struct, kw_only=True):
     wanted: int = 0  # counts the reasons for a new version
     served: int = 0  # how many of them the latest version answers
     dropped: bool = False  # since the latest version
+    dropped_at: float = 0.0
     periodic: bool = False  # a private model's `publish_every` is running
     spent: int = 0  # releases of the privacy budget
     opened: int = 0  # numbers the open requests

@@ -14,6 +14,21 @@ FORMAT = 1
 # With its key and framing, a release of this size fits Kafka's default message limit.
 MAX_RELEASE_BYTES = 1_040_000
 
+REJECTION_CODES = (
+    "bad_json",
+    "bad_event",
+    "bad_value",
+    "budget_spent",
+    "private_model",
+    "suppressed",
+    "too_deep",
+    "too_large",
+    "unknown_label",
+    "unknown_model",
+    "unknown_op",
+    "wrong_partition",
+)
+
 Coefficients = list[float | list[float]]  # softmax has a list for each class
 
 
@@ -127,6 +142,12 @@ def decode_output(data: bytes) -> Output:
         return _outputs.decode(data)
     except msgspec.DecodeError as error:
         raise UnlearndError(f"not an unlearnd output: {error}") from None
+
+
+def decode_version(data: bytes) -> Version:
+    if not isinstance(version := decode_output(data), Release | Withdrawal):
+        raise UnlearndError("not a release or a withdrawal")
+    return version
 
 
 def release_hash(data: bytes) -> str:

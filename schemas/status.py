@@ -1,6 +1,6 @@
 """The answers of the HTTP routes that are not outputs themselves."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -8,6 +8,7 @@ from unlearnd.schemas.config import Method, Privacy
 from unlearnd.schemas.outputs import Rejection
 
 MAX_BODY_BYTES = 16 * 2**20
+MAX_BODY_EVENTS = 100_000
 
 
 class Ack(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,7 +20,7 @@ class Ack(msgspec.Struct, frozen=True, kw_only=True):
     rejected: list[Rejection]  # those known already; with Kafka, most come later
 
 
-class Search(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Search(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Which receipts to find. Conditions that are given must all hold."""
 
     request: str | None = None
@@ -27,13 +28,12 @@ class Search(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str | int | None = None
     model: str | None = None
     since: str | None = None
-    last: int | None = None  # only the newest so many
+    last: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = None  # only the newest so many
 
 
 class Live(msgspec.Struct, frozen=True, kw_only=True):
     """Figures that only the worker holding a model has."""
 
-    records: int
     distance_bound: float
     tolerance: float
     steady_state_error: float | None

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_SPELLED = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6))
 _LONGEST = 36500 * _UNITS["d"]
 
 
@@ -20,9 +21,10 @@ def seconds(duration: str) -> float:
 
 
 def spell(length: float) -> str:
-    """Write a number of seconds in the largest unit that it fills twice."""
-    unit = next((u for u in "dhm" if abs(length) >= 2 * _UNITS[u]), "s")
-    return f"{length / _UNITS[unit]:.3g}{unit}"
+    """Write a number of seconds for people, in the largest unit that it fills twice."""
+    unit, size = next((item for item in _SPELLED if length >= 2 * item[1]), _SPELLED[-1])
+    value = length / size
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
 def stamp(instant: float) -> str:

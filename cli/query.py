@@ -1,0 +1,64 @@
+"""Commands that only look."""
+
+import click
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from unlearnd.cli.options import service
+from unlearnd.client import Client, NoModel
+from unlearnd.schemas.status import ModelStatus
+from unlearnd.schemas.times import instant, spell
+
+
+@click.command()
+@click.argument("name", metavar="MODEL")
+@service
+def model(client: Client, name: str) -> None:
+    """Print the latest release or withdrawal as JSON, exactly as it was published."""
+    if (data := client.latest_bytes(name)) is None:
+        raise NoModel(f"{name!r} has no release yet")
+    click.echo(data)
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
+@service
+def status(client: Client, as_json: bool) -> None:
+    """Show the state of every model."""
+    found = client.status()
+    if as_json:
+        click.echo(msgspec.json.encode(found))
+        return
+    table = Table("Model", "State", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("Version", "Records", "Receipts", "Deletion", "Erasure"):
+        table.add_column(heading, justify="left" if heading == "Erasure" else "right")
+    for entry in found.models:
+        seconds = entry.live.deletion_seconds if entry.live else None
+        table.add_row(
+            entry.name,
+            entry.state,
+            str(entry.version),
+            "-" if entry.records is None else f"{entry.records:,}",
+            f"{entry.receipts:,}",
+            "-" if seconds is None else spell(seconds),
+            _erasure(entry, instant(found.now)),
+        )
+    console = Console(markup=False, highlight=False)
+    console.print(table)
+    for entry in found.models:
+        if entry.method is None:
+            console.print(f"{entry.name} has records, but no section in the config.")
+        if entry.reason:
+            console.print(f"{entry.name} is withdrawn: {entry.reason}.")
+        if entry.privacy:
+            budget = f"{entry.spent} of {entry.privacy.releases} releases"
+            console.print(f"{entry.name} has spent {budget} at ε = {entry.privacy.epsilon:g}.")
+
+
+def _erasure(entry: ModelStatus, now: float) -> str:
+    if entry.erase_by is None:
+        return "all erased" if entry.receipts else "-"
+    left = instant(entry.erase_by) - now
+    return f"due in {spell(left)}" if left >= 0 else f"OVERDUE by {spell(-left)}"

@@ -1,0 +1,88 @@
+"""`unlearnd serve`"""
+
+import asyncio
+import logging
+import os
+import signal
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+
+import click
+
+from unlearnd.cli.logs import describe_bug, start_logging
+from unlearnd.cli.options import FILE, config_option
+from unlearnd.schemas.config_file import load_config
+from unlearnd.schemas.errors import ConfigError, UnlearndError
+from unlearnd.workers.embedded import embedded_service
+from unlearnd.workers.kafka.worker import kafka_service
+from unlearnd.workers.server import serving
+from unlearnd.workers.service import Service
+
+log = logging.getLogger("unlearnd")
+
+
+@click.command(context_settings={"show_default": True})
+@config_option
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="unlearnd-data",
+    help="Where the embedded service keeps its journal.",
+)
+@click.option(
+    "--secrets",
+    type=FILE,
+    envvar="UNLEARND_SECRETS",
+    help="The secrets file. The embedded service makes its own, under --data.",
+)
+@click.option("--host", default="127.0.0.1", help="Any other than loopback needs UNLEARND_TOKEN.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", default=8350)
+@click.option("--kafka", metavar="HOST:PORT", envvar="UNLEARND_KAFKA", help="Be a Kafka worker.")
+@click.option(
+    "--skip-lost-events",
+    is_flag=True,
+    help="After restoring the journal topic from a backup: go on from the oldest event there is.",
+)
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
+def serve(
+    config_file: Path,
+    data: Path,
+    secrets: Path | None,
+    host: str,
+    port: int,
+    kafka: str | None,
+    skip_lost_events: bool,
+    log_format: str,
+    log_level: str,
+) -> None:
+    """Run the service: embedded, or as one of any number of Kafka workers."""
+    config = load_config(config_file)
+    if not config.models:
+        raise ConfigError(f"{config_file} has no [models.NAME] section; `unlearnd init` makes one")
+    if brokers := kafka or config.kafka.brokers:
+        service = kafka_service(config.on_kafka(brokers), secrets, skip_lost_events)
+    else:
+        service = embedded_service(config, data, secrets)
+    start_logging(log_level, as_json=log_format == "json")
+    try:
+        asyncio.run(_run(service, host, port))
+    except UnlearndError:
+        raise
+    except Exception as error:
+        log.critical("stopping on a bug:\n%s", describe_bug(error, error.__traceback__))
+        raise SystemExit(70) from None
+
+
+async def _run(start: AbstractAsyncContextManager[Service], host: str, port: int) -> None:
+    main = asyncio.current_task()
+    assert main is not None
+    with suppress(NotImplementedError):  # on Windows; Ctrl-C cancels the task everywhere
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
+    token = os.environ.get("UNLEARND_TOKEN") or None
+    with suppress(asyncio.CancelledError):
+        async with serving(start, host, port, token) as (service, url):
+            models = ", ".join(service.terms.config.models)
+            log.info("serving %s at %s (%s)", models, url, service.mode)
+            await service.run()
+    log.info("stopped")

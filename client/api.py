@@ -1,0 +1,176 @@
+"""The asyncio client."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+
+import msgspec
+
+from unlearnd.client.encoding import Row, add_events, batches, encode_event
+from unlearnd.client.errors import Rejected
+from unlearnd.client.exchange import Exchange
+from unlearnd.client.follow import Follower, usable_model
+from unlearnd.client.http import HttpTransport, model_path
+from unlearnd.client.model import Model
+from unlearnd.client.transport import Transport
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.events import Add, Delete, Drop, Event, Forget, new_request
+from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version
+from unlearnd.schemas.signing import PublicKeys
+from unlearnd.schemas.status import Search, Status
+
+DEFAULT_URL = "http://127.0.0.1:8350"
+Key = str | int
+
+
+class AsyncClient:
+    """Use it with `async with`.
+
+    `url` is http://HOST:PORT or kafka://HOST:PORT. It and `token` default to UNLEARND_URL and
+    UNLEARND_TOKEN. `timeout` is the seconds to wait for a receipt or a release.
+    """
+
+    _transport: Transport
+
+    def __init__(
+        self, url: str | None = None, *, token: str | None = None, timeout: float = 60
+    ) -> None:
+        self.url = url or os.environ.get("UNLEARND_URL") or DEFAULT_URL
+        self._token = token or os.environ.get("UNLEARND_TOKEN")
+        self._timeout = timeout
+        self._following: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        if self.url.startswith("kafka://"):
+            from unlearnd.client.kafka.transport import KafkaTransport  # slow to import
+
+            self._transport = await KafkaTransport.connect(self.url)
+        elif self.url.startswith(("http://", "https://")):
+            self._transport = HttpTransport(self.url, self._token, self._timeout)
+        else:
+            raise UnlearndError(f"{self.url!r} must start with http://, https:// or kafka://")
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._following:
+            task.cancel()
+        await asyncio.gather(*self._following, return_exceptions=True)
+        await self._transport.close()
+
+    async def add(
+        self,
+        model: str,
+        id: Key,
+        record: Mapping[str, Any],
+        *,
+        subject: Key | None = None,
+        readmit: bool = False,
+    ) -> None:
+        """Add or replace a record, and return once the event is durable.
+
+        The embedded service raises `Rejected` here. With Kafka a rejection comes later, on its
+        topic; `add_many` waits for those.
+        """
+        event = Add(model=model, id=id, record=dict(record), subject=subject, readmit=readmit)
+        for rejection in (await self._transport.send([encode_event(event)])).rejected:
+            raise Rejected(rejection)
+
+    async def add_many(
+        self, model: str, rows: Iterable[Row], *, readmit: bool = False
+    ) -> list[Rejection]:
+        """Stream rows in, and wait for a release that holds them (a private model makes none).
+
+        Returns the rejections; each one's `index` is its row's place in `rows`.
+        """
+        async with aclosing(self.exchange()) as exchange:
+            for batch in batches(add_events(model, rows, exchange.request, readmit)):
+                await exchange.send(batch)
+            return await exchange.loaded(model)
+
+    async def delete(self, model: str, id: Key, *, request: str | None = None) -> Receipt:
+        return (await self.delete_many(model, [id], request=request))[0]
+
+    async def delete_many(
+        self, model: str, ids: Iterable[Key], *, request: str | None = None
+    ) -> list[Receipt]:
+        """Delete records under one request. Each id gets a receipt."""
+        request = request or new_request()
+        return await self.erase([Delete(model=model, id=id, request=request) for id in ids])
+
+    async def forget(
+        self, subject: Key, *, model: str | None = None, request: str | None = None
+    ) -> list[Receipt]:
+        """Delete all of a subject's records, from one model or (by default) from every model."""
+        return await self.forget_many([subject], model=model, request=request)
+
+    async def forget_many(
+        self, subjects: Iterable[Key], *, model: str | None = None, request: str | None = None
+    ) -> list[Receipt]:
+        request = request or new_request()
+        return await self.erase([Forget(model=model, subject=s, request=request) for s in subjects])
+
+    async def drop(self, model: str, *, request: str | None = None) -> Receipt:
+        """Erase all of a model's records, and withdraw it."""
+        return (await self.erase([Drop(model=model, request=request or new_request())]))[0]
+
+    async def erase(self, events: Sequence[Delete | Forget | Drop]) -> list[Receipt]:
+        """Send events that share one `request`, and wait for all of their receipts."""
+        if not events:
+            return []
+        async with aclosing(self.exchange(str(events[0].request))) as exchange:
+            for batch in batches(events):
+                await exchange.send(batch)
+            return await exchange.receipts(events)
+
+    async def publish(self, model: str) -> Version:
+        """Ask for a release now. On a private model it spends one release of the budget."""
+        async with aclosing(self.exchange()) as exchange:
+            return await exchange.published(model)
+
+    async def send(self, events: Iterable[Event]) -> None:
+        """Make events durable, and wait for nothing more."""
+        for batch in batches(events):
+            await self._transport.send(batch)
+
+    async def latest(self, model: str) -> Model:
+        """The newest release. Raises `NoModel` before the first, or after a withdrawal."""
+        return usable_model(model, await self.latest_bytes(model))
+
+    async def latest_bytes(self, model: str) -> bytes | None:
+        """The newest version exactly as published, which is what a receipt's hash is of."""
+        return await self._transport.latest(model)
+
+    async def follow(self, model: str, *, max_stale: float = 60, every: float = 1) -> Follower:
+        """Hold the newest release, checking `every` so many seconds until the client closes."""
+        follower = Follower(model, self._transport, max_stale)
+        await follower.refresh()
+        self._following.add(asyncio.create_task(follower.keep_up(every)))
+        return follower
+
+    async def receipts(self, /, **conditions: Any) -> list[Receipt | Statement]:
+        """Receipts, oldest first, and then their erasure statements.
+
+        The conditions are `request`, `subject`, `id`, `model`, `since` and `last`.
+        """
+        return await self._http("receipts").search(msgspec.convert(conditions, Search))
+
+    async def status(self) -> Status:
+        return await self._http("status").call("/v1/status", Status)
+
+    async def keys(self) -> PublicKeys:
+        return await self._http("fetching the public keys").call("/v1/keys", PublicKeys)
+
+    async def describe(self, model: str) -> ModelConfig:
+        path = model_path(model) + "/config"
+        return await self._http("fetching a model's config").call(path, ModelConfig)
+
+    def exchange(self, request: str | None = None) -> Exchange:
+        return Exchange(self._transport, request or new_request(), self._timeout)
+
+    def _http(self, what: str) -> HttpTransport:
+        if not isinstance(self._transport, HttpTransport):
+            raise UnlearndError(f"{what} needs a worker's http:// URL, not kafka://")
+        return self._transport

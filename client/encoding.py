@@ -1,0 +1,69 @@
+"""Turns the caller's Python values into events on the wire."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any, NamedTuple
+
+import msgspec
+
+from unlearnd.client.frames import frame_records
+from unlearnd.schemas.events import Add, Event
+
+_BATCH_BYTES = 900_000
+
+
+class Row(NamedTuple):
+    id: str | int
+    record: Mapping[str, Any]
+    subject: str | int | None = None
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's scalars and arrays
+        return value.tolist()
+    return value.isoformat() if isinstance(value, date) else float(value)
+
+
+# The standard encoder keeps NaN, which the service then rejects; msgspec would send it as missing.
+_careful = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_plain)
+_fast = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+
+
+def encode_event(event: Event) -> bytes:
+    data = _fast.encode(event)
+    record = getattr(event, "record", None)
+    if record is None or data.count(b"null") == sum(value is None for value in record.values()):
+        return data
+    return _fast.encode(msgspec.structs.replace(event, record=_raw(record)))
+
+
+def _raw(record: dict[str, Any]) -> msgspec.Raw:
+    return msgspec.Raw(_careful.encode(record).encode())
+
+
+def frame_rows(frame: Any, id: str | None = None, subject: str | None = None) -> Iterator[Row]:
+    """A pandas frame's rows, for `add_many`. Ids come from a column, or else from the index."""
+    for label, record in zip(frame.index, frame_records(frame), strict=True):
+        yield Row(record[id] if id else label, record, record.get(subject) if subject else None)
+
+
+def add_events(model: str, rows: Iterable[Row], request: str, readmit: bool) -> Iterator[Add]:
+    """Each add is a numbered part of the request, so that a rejection leads back to its row."""
+    for place, row in enumerate(rows):
+        id, record, subject = Row(*row)
+        part = f"{request}/{place}"
+        yield Add(
+            model=model, id=id, record=dict(record), subject=subject, readmit=readmit, request=part
+        )
+
+
+def batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for event in events:
+        batch.append(data := encode_event(event))
+        if (size := size + len(data)) >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch

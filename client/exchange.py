@@ -1,0 +1,132 @@
+"""Sending one request's events, and waiting for what comes of them."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+
+import msgspec
+
+from unlearnd.client.encoding import encode_event
+from unlearnd.client.errors import Rejected, TimedOut
+from unlearnd.client.transport import Outcome, Poll, Transport
+from unlearnd.schemas.events import BadEvent, Delete, Drop, Forget, Publish, check_size, reject
+from unlearnd.schemas.outputs import Receipt, Rejection, Version, decode_version
+from unlearnd.schemas.status import Ack
+
+
+class Exchange:
+    """One batch is on its way while the caller prepares the next."""
+
+    def __init__(self, transport: Transport, request: str, timeout: float) -> None:
+        self.request = request
+        self._transport = transport
+        self._timeout = timeout
+        self._open = AsyncExitStack()
+        self._poll: Poll | None = None
+        self._sending: asyncio.Task[Ack] | None = None
+        self._since = ""
+        self._positions: dict[str, int] = {}
+        self._too_large: list[Rejection] = []
+
+    async def send(self, events: Sequence[bytes]) -> None:
+        if self._poll is None:
+            self._poll = await self._open.enter_async_context(self._transport.watch(self.request))
+        fitting = [event for event in events if self._fits(event)]
+        await self._sent()
+        if fitting:
+            self._sending = asyncio.create_task(self._transport.send(fitting))
+
+    async def receipts(self, events: Sequence[Delete | Forget | Drop]) -> list[Receipt]:
+        async for outcomes in self._rounds():
+            for rejection in _rejections(outcomes):
+                raise Rejected(rejection)
+            receipts = [outcome for outcome in outcomes if isinstance(outcome, Receipt)]
+            if receipts and not _owed(events, receipts):
+                return receipts
+        raise self._late("receipt")
+
+    async def published(self, model: str) -> Version:
+        version, _ = await self._publish(model, unless_private=False)
+        assert version is not None
+        return version
+
+    async def loaded(self, model: str) -> list[Rejection]:
+        """Wait until the adds are applied. Each rejection's `index` is the number of its part."""
+        _, rejections = await self._publish(model, unless_private=True)
+        numbered = {int(str(r.request).rpartition("/")[2]): r for r in rejections}
+        return [msgspec.structs.replace(r, index=place) for place, r in sorted(numbered.items())]
+
+    async def _publish(
+        self, model: str, unless_private: bool
+    ) -> tuple[Version | None, list[Rejection]]:
+        """Ask for a version that holds all events sent so far, and collect their rejections."""
+        before = await self._version(model)
+        event = Publish(model=model, request=self.request, unless_private=unless_private)
+        await self.send([encode_event(event)])
+        answer = None
+        async for outcomes in self._rounds():
+            rejections = _rejections(outcomes)
+            refusal = next((r for r in rejections if r.request == self.request), None)
+            if refusal and refusal.code != "private_model":
+                raise Rejected(refusal)
+            if answer or refusal:  # one round after the answer, every rejection is in
+                return answer, [r for r in rejections if r is not refusal]
+            if (latest := await self._version(model)) is None:
+                continue
+            if latest.position is not None:
+                answer = latest if latest.position >= self._positions.get(model, math.inf) else None
+            elif not unless_private and latest.version > (before.version if before else 0):
+                answer = latest
+        raise self._late("release")
+
+    async def aclose(self) -> None:
+        if self._sending:
+            await asyncio.gather(self._sending, return_exceptions=True)
+        await self._open.aclose()
+
+    async def _rounds(self) -> AsyncIterator[list[Outcome]]:
+        await self._sent()
+        assert self._poll is not None
+        started = time.monotonic()
+        while (waited := time.monotonic() - started) < self._timeout:
+            yield [*self._too_large, *await self._poll(self._since)]
+            await asyncio.sleep(min(0.003 + waited / 10, 0.5))
+
+    async def _sent(self) -> None:
+        if sending := self._sending:
+            self._sending = None
+            ack = await sending
+            self._since = self._since or ack.received_at
+            self._positions |= ack.positions
+
+    async def _version(self, model: str) -> Version | None:
+        data = await self._transport.latest(model)
+        return decode_version(data) if data else None
+
+    def _fits(self, event: bytes) -> bool:
+        try:
+            check_size(event)
+        except BadEvent as error:
+            self._too_large.append(reject(event, error, (-1, -1, 0), time.time()))
+            return False
+        return True
+
+    def _late(self, what: str) -> TimedOut:
+        return TimedOut(
+            f"request {self.request} is accepted and will be applied, but no {what} came within "
+            f"{self._timeout:g} s; see that a worker is running, or allow a longer timeout"
+        )
+
+
+def _owed(events: Sequence[Delete | Forget | Drop], receipts: list[Receipt]) -> Counter[str]:
+    """Receipts still to come, by model. A `forget` for every model says whom it reached."""
+    everyone = next((receipt.models for receipt in receipts if receipt.models is not None), ("*",))
+    expected = Counter(name for e in events for name in ([e.model] if e.model else everyone))
+    return expected - Counter(receipt.model for receipt in receipts)
+
+
+def _rejections(outcomes: list[Outcome]) -> list[Rejection]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Rejection)]

@@ -1,0 +1,89 @@
+"""The client's way to the service over HTTP."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from unlearnd.client.errors import NoModel, Unreachable
+from unlearnd.client.transport import Outcome, Poll
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.outputs import Receipt, Rejection, Statement, decode_output
+from unlearnd.schemas.status import Ack, Search
+
+T = TypeVar("T")
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+    code: str | None = None
+
+
+class HttpTransport:
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+        self._url = url.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+            timeout=aiohttp.ClientTimeout(total=timeout),
+        )
+
+    async def send(self, events: Sequence[bytes]) -> Ack:
+        return await self.call("/v1/events", Ack, body=b"[%b]" % b",".join(events))
+
+    async def latest(self, model: str) -> bytes | None:
+        try:
+            return bytes(await self.call(model_path(model), msgspec.Raw))
+        except NoModel:
+            return None
+
+    async def search(self, search: Search) -> list[Receipt | Statement]:
+        body = msgspec.json.encode(search)
+        found = await self.call("/v1/receipts/search", list[msgspec.Raw], body=body)
+        outputs = (decode_output(bytes(data)) for data in found)
+        return [output for output in outputs if isinstance(output, Receipt | Statement)]
+
+    @asynccontextmanager
+    async def watch(self, request: str) -> AsyncIterator[Poll]:
+        async def poll(since: str) -> list[Outcome]:
+            found = await self.search(Search(request=request, since=since))
+            rejected = await self.call(
+                "/v1/rejections", list[Rejection], query={"request": request}
+            )
+            receipts = [output for output in found if isinstance(output, Receipt)]
+            return [*receipts, *(r for r in rejected if r.received_at >= since)]
+
+        yield poll
+
+    async def call(
+        self, path: str, answer: type[T], body: bytes | None = None, query: Any = None
+    ) -> T:
+        method = "GET" if body is None else "POST"
+        try:
+            async with self._session.request(
+                method, self._url + path, data=body and aiohttp.BytesPayload(body), params=query
+            ) as response:
+                data = await response.read()
+            if response.ok:
+                return msgspec.json.decode(data, type=answer)
+            refusal = msgspec.json.decode(data, type=_Refusal)
+        except (aiohttp.ClientError, TimeoutError):
+            raise Unreachable(
+                f"no answer from {self._url}; start `unlearnd serve`, or check --url"
+            ) from None
+        except msgspec.DecodeError:
+            raise Unreachable(
+                f"{self._url} does not answer as unlearnd does; check --url"
+            ) from None
+        if refusal.code == "no_release":
+            raise NoModel(refusal.error)
+        raise (Unreachable if response.status >= 500 else UnlearndError)(refusal.error)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def model_path(model: str) -> str:
+    return "/v1/models/" + quote(model, safe="")

@@ -1,0 +1,1 @@
+"""Talking to Kafka: shared by the client and the worker."""

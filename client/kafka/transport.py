@@ -1,0 +1,106 @@
+"""The client's way to the service through Kafka alone."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from unlearnd.client.errors import Unreachable
+from unlearnd.client.kafka.cluster import Cluster, partition_of, read_until
+from unlearnd.client.kafka.producer import EventProducer
+from unlearnd.client.transport import Outcome, Poll
+from unlearnd.schemas.config_file import parse_kafka_options
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.events import answers
+from unlearnd.schemas.outputs import Receipt, Rejection, decode_output
+from unlearnd.schemas.status import Ack
+
+
+class KafkaTransport:
+    """Its URL is kafka://HOST:PORT[,HOST:PORT…][?KEY=VALUE&…], with the keys of `[kafka]`."""
+
+    def __init__(self, cluster: Cluster, partitions: int) -> None:
+        self._cluster = cluster
+        self._partitions = partitions
+        self._open = AsyncExitStack()
+        self._busy = asyncio.Lock()
+        self._producer: EventProducer | None = None
+        self._offsets: Any = None  # a connection of its own, which no waiting fetch blocks
+        self._readers: dict[int, Any] = {}  # of the models topic, by partition
+        self._latest: dict[bytes, bytes] = {}
+
+    @classmethod
+    async def connect(cls, url: str) -> Self:
+        brokers, _, query = url.removeprefix("kafka://").partition("?")
+        options = {"brokers": brokers.rstrip("/"), **dict(parse_qsl(query))}
+        cluster = Cluster(parse_kafka_options(options))
+        with _reaching_kafka():
+            async with cluster.admin() as admin:
+                [events] = await admin.describe_topics([cluster.topics.events])
+        if events["error_code"]:
+            raise UnlearndError(
+                f"cannot see the topic {cluster.topics.events}; start `unlearnd serve --kafka` "
+                "first, or check the URL's ?prefix= and your ACLs"
+            )
+        transport = cls(cluster, len(events["partitions"]))
+        transport._offsets = await transport._open.enter_async_context(cluster.consumer())
+        return transport
+
+    async def send(self, events: Sequence[bytes]) -> Ack:
+        async with self._busy:
+            if self._producer is None:
+                producer = await self._open.enter_async_context(self._cluster.producer())
+                topic = self._cluster.topics.events
+                self._producer = EventProducer(producer, topic, self._partitions)
+        return await self._producer.send(events)
+
+    async def latest(self, model: str) -> bytes | None:
+        tp = TopicPartition(self._cluster.topics.models, partition_of(model, self._partitions))
+        async with self._busy:
+            with _reaching_kafka():
+                if tp.partition not in self._readers:
+                    reader = await self._open.enter_async_context(self._cluster.consumer(tp))
+                    self._readers[tp.partition] = reader
+                ends = await self._offsets.end_offsets([tp])
+                async for records in read_until(self._readers[tp.partition], ends):
+                    self._latest |= {record.key: record.value for record in records}
+        return self._latest.get(model.encode())
+
+    @asynccontextmanager
+    async def watch(self, request: str) -> AsyncIterator[Poll]:
+        topics = (self._cluster.topics.receipts, self._cluster.topics.rejected)
+        partitions = [TopicPartition(t, p) for t in topics for p in range(self._partitions)]
+        needle = msgspec.json.encode(request)[:-1]
+        found: list[Outcome] = []
+
+        async def poll(since: str) -> list[Outcome]:
+            async for records in read_until(reader, await self._offsets.end_offsets(partitions)):
+                for output in (decode_output(r.value) for r in records if needle in r.value):
+                    if isinstance(output, Receipt | Rejection) and answers(output.request, request):
+                        found.append(output)
+            return [outcome for outcome in found if outcome.received_at >= since]
+
+        with _reaching_kafka():
+            starts = await self._offsets.end_offsets(partitions)
+            async with self._cluster.consumer(*partitions) as reader:
+                for tp, offset in starts.items():
+                    reader.seek(tp, offset)
+                yield poll
+
+    async def close(self) -> None:
+        await self._open.aclose()
+
+
+@contextmanager
+def _reaching_kafka() -> Iterator[None]:
+    try:
+        yield
+    except UnlearndError:
+        raise
+    except (KafkaError, TimeoutError) as error:
+        raise Unreachable(f"Kafka gave no answer ({type(error).__name__})") from None

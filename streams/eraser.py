@@ -1,0 +1,53 @@
+"""Physical erasure: retrain cleanly, purge the stores, read them back, and sign the statement."""
+
+import asyncio
+import logging
+import time
+
+from unlearnd.schemas.journal import Debt
+from unlearnd.streams.hosting import HostedModel, HostedShard
+
+log = logging.getLogger("unlearnd")
+
+
+async def erase_on_time(host: HostedShard) -> None:
+    """Rounds may overlap, so that a slow one never uses up the next one's time."""
+    while True:
+        await asyncio.sleep(min(host.shard.terms.erase_within / 40, 10))
+        now = time.time()
+        claims = []
+        for hosted in host.models.values():
+            hosted.model.suppressions.expire(now)
+            if debt := hosted.model.releases.debts.claim(now):
+                claims.append((hosted, debt))
+        await host.flush()
+        if claims:
+            host.spawn(_round(host, claims))
+
+
+async def _round(host: HostedShard, claims: list[tuple[HostedModel, Debt]]) -> None:
+    purging = host.spawn(host.journal.erase())
+    for hosted, _ in claims:
+        await _retrain(hosted)
+    stores = ("memory", *await purging)
+    for hosted, debt in claims:
+        hosted.model.releases.debts.discharge(debt, stores, time.time())
+    await host.flush()
+    for hosted, debt in claims:
+        if time.time() > debt.erase_by:
+            log.warning("%s: erased, but later than erase_within allows", hosted.model.name)
+        elif debt.sequence:
+            log.info("%s: erased through receipt %d", hosted.model.name, debt.sequence)
+
+
+async def _retrain(hosted: HostedModel) -> None:
+    """The solver's anchor remembers deleted rows, so the secret state is rebuilt without it."""
+
+    def retrain() -> None:
+        if learner := hosted.model.learner:
+            started = time.perf_counter()
+            learner.retrain()
+            hosted.meter.retrain_seconds = time.perf_counter() - started
+
+    async with hosted.turn:
+        await hosted.catch_up(retrain)

@@ -1,0 +1,48 @@
+"""What is measured about each model while this worker holds it."""
+
+from bisect import bisect_left
+from collections import Counter
+from dataclasses import dataclass, field
+
+from unlearnd.learning.learner import Vitals
+
+# 1, 2, 5 in each decade, from a microsecond to 500 seconds.
+BUCKETS = tuple(float(f"{m}e{e}") for e in range(-6, 3) for m in (1, 2, 5))
+CHANGING_OPS = ("add", "replace", "delete", "forget", "drop")
+DELETING_OPS = ("delete", "forget")
+
+
+@dataclass
+class Histogram:
+    """Unlike prometheus-client's, it takes a burst of equal observations in one call."""
+
+    counts: list[int] = field(default_factory=lambda: [0] * (len(BUCKETS) + 1))
+    sum: float = 0.0
+
+    def observe(self, seconds: float, times: int = 1) -> None:
+        self.counts[bisect_left(BUCKETS, seconds)] += times
+        self.sum += seconds * times
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts)
+
+
+@dataclass
+class Meter:
+    update_seconds: dict[str, Histogram] = field(
+        default_factory=lambda: {op: Histogram() for op in CHANGING_OPS}
+    )
+    release_seconds: Histogram = field(default_factory=Histogram)
+    request_seconds: Histogram = field(default_factory=Histogram)
+    retrain_seconds: float | None = None  # the latest training from scratch
+    steady_state_error: float | None = None
+    scored: int = 0  # records that the latest release predicted before they were learned
+    prediction_error: float = 0.0  # summed over them
+    releases: int = 0
+    vitals: Vitals = field(default_factory=Vitals)
+
+    def record_step(self, ops: Counter[str], seconds: float) -> None:
+        """The events of a burst share one solve, so they share its time too."""
+        for op, times in ops.items():
+            self.update_seconds[op].observe(seconds / ops.total(), times)

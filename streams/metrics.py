@@ -1,0 +1,135 @@
+"""Prometheus metrics. They are read at each scrape, so a model that moves away takes its own."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from unlearnd.schemas.outputs import REJECTION_CODES, Withdrawal
+from unlearnd.streams.app import Agents
+from unlearnd.streams.hosting import HostedModel
+from unlearnd.streams.meters import BUCKETS, Histogram
+
+Reading = Callable[[HostedModel], float | None]
+
+
+def _oldest_unerased(hosted: HostedModel) -> float:
+    debt = hosted.model.releases.debts.oldest
+    return max(time.time() - debt.since, 0) if debt else 0
+
+
+def _overdue(hosted: HostedModel) -> float:
+    return max(time.time() - hosted.overdue_since, 0) if hosted.overdue_since else 0
+
+
+def _budget_left(hosted: HostedModel) -> float | None:
+    privacy = hosted.model.config.privacy
+    return privacy.releases - hosted.model.releases.ledger.spent if privacy else None
+
+
+GAUGES: dict[str, tuple[str, Reading]] = {
+    "records": ("Records in the model.", lambda h: len(h.model.dataset)),
+    "version": ("The latest version.", lambda h: h.model.releases.ledger.version),
+    "withdrawn": (
+        "1 if the latest version is a withdrawal.",
+        lambda h: isinstance(h.model.releases.latest, Withdrawal),
+    ),
+    "steady_state_error": (
+        "The objective of the published model minus that of the optimum.",
+        lambda h: h.meter.steady_state_error,
+    ),
+    "distance_bound": (
+        "The certified distance of the secret parameters from the optimum.",
+        lambda h: h.meter.vitals.distance_bound,
+    ),
+    "distance_tolerance": (
+        "The most that the certified distance may be.",
+        lambda h: h.meter.vitals.tolerance,
+    ),
+    "retrain_seconds": (
+        "How long the latest training from scratch took.",
+        lambda h: h.meter.retrain_seconds,
+    ),
+    "release_overdue_seconds": ("How long a version that is due has been awaited.", _overdue),
+    "oldest_unerased_seconds": ("The age of the oldest deletion not yet erased.", _oldest_unerased),
+    "erase_within_seconds": (
+        "The time allowed for erasure.",
+        lambda h: h.host.shard.terms.erase_within,
+    ),
+    "privacy_releases_left": ("Releases left in the privacy budget.", _budget_left),
+    "consumer_lag": ("Offsets waiting on the model's input partition.", lambda h: h.host.lag),
+}
+COUNTERS: dict[str, tuple[str, Reading]] = {
+    "full_passes": ("Passes over all of the records.", lambda h: h.meter.vitals.full_passes),
+    "retrains": ("Trainings from scratch.", lambda h: h.meter.vitals.retrains),
+    "releases": ("Models published.", lambda h: h.meter.releases),
+    "scored_records": (
+        "Added records that the latest release predicted before they were learned.",
+        lambda h: h.meter.scored,
+    ),
+    "prediction_error": (
+        "The error on scored records: mistakes, or absolute error in the label's units.",
+        lambda h: h.meter.prediction_error,
+    ),
+}
+HISTOGRAMS: dict[str, tuple[str, Callable[[HostedModel], Histogram]]] = {
+    "request_seconds": (
+        "From a deletion's arrival to its receipt.",
+        lambda h: h.meter.request_seconds,
+    ),
+    "release_seconds": (
+        "Tightening and noising a version, and signing its receipts.",
+        lambda h: h.meter.release_seconds,
+    ),
+}
+
+
+class Metrics(Collector):
+    def __init__(self, agents: Agents) -> None:
+        self._agents = agents
+
+    def collect(self) -> Iterator[Metric]:
+        models = self._agents.models
+        for kind, table in ((GaugeMetricFamily, GAUGES), (CounterMetricFamily, COUNTERS)):
+            for name, (text, read) in table.items():
+                family = kind(f"unlearnd_{name}", text, labels=["model"])
+                for model, hosted in models.items():
+                    if (value := read(hosted)) is not None:
+                        family.add_metric([model], float(value))
+                yield family
+        for name, (text, pick) in HISTOGRAMS.items():
+            yield _histograms(name, text, ["model"], {(m,): pick(h) for m, h in models.items()})
+        yield _histograms(
+            "update_seconds",
+            "The unlearning step's time for each event, with solves and re-anchoring.",
+            ["model", "op"],
+            {(m, op): x for m, h in models.items() for op, x in h.meter.update_seconds.items()},
+        )
+        yield self._rejections()
+
+    def _rejections(self) -> Metric:
+        # Every series starts at 0, or Prometheus would miss the first rejection of each kind.
+        names = ["", *self._agents.models]
+        counts = Counter({(model, code): 0 for model in names for code in REJECTION_CODES})
+        for host in self._agents.shards.values():
+            counts.update(host.rejected)
+        labels = ["model", "reason"]
+        family = CounterMetricFamily("unlearnd_rejected", "Events rejected.", labels=labels)
+        for values, count in counts.items():
+            family.add_metric(values, count)
+        return family
+
+
+def _histograms(
+    name: str, text: str, labels: list[str], series: dict[tuple[str, ...], Histogram]
+) -> Metric:
+    family = HistogramMetricFamily(f"unlearnd_{name}", text, labels=labels)
+    edges = [*map(str, BUCKETS), "+Inf"]
+    for values, histogram in series.items():
+        buckets = list(zip(edges, accumulate(histogram.counts), strict=True))
+        family.add_metric(values, buckets, histogram.sum)
+    return family

@@ -1,0 +1,132 @@
+"""An index of the outputs, which HTTP answers from.
+
+Receipts, statements and rejections are in SQLite, so that they never pile up in memory. The latest
+versions are in memory only, so that the index holds nothing that would need erasing.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unlearnd.engine.journal import Encoded
+from unlearnd.schemas.events import answers
+from unlearnd.schemas.outputs import Receipt, Rejection, Release, Statement, Withdrawal
+from unlearnd.schemas.times import stamp
+from unlearnd.workers.database import Database
+
+REJECTIONS_KEPT = 7 * 86400
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS receipts (
+    model TEXT, sequence INTEGER, request TEXT, target TEXT,
+    received_at TEXT, erase_by TEXT, data BLOB
+);
+CREATE INDEX IF NOT EXISTS receipts_by_model ON receipts (model, sequence);
+CREATE INDEX IF NOT EXISTS receipts_by_request ON receipts (request);
+CREATE INDEX IF NOT EXISTS receipts_by_target ON receipts (target);
+CREATE TABLE IF NOT EXISTS statements (model TEXT, through_sequence INTEGER, data BLOB);
+CREATE INDEX IF NOT EXISTS statements_by_model ON statements (model, through_sequence);
+CREATE TABLE IF NOT EXISTS rejections (request TEXT, received_at TEXT, data BLOB);
+CREATE INDEX IF NOT EXISTS rejections_by_request ON rejections (request);
+CREATE INDEX IF NOT EXISTS rejections_by_time ON rejections (received_at);
+"""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a model's receipts and their erasure have come."""
+
+    receipts: int
+    erased_through: int
+    erase_by: str | None
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self.latest: dict[str, Encoded] = {}
+        self._database = database
+
+    async def create(self) -> None:
+        await self._database.run(lambda db: db.executescript(_SCHEMA))
+
+    async def add(
+        self,
+        outputs: Sequence[Encoded],
+        together_with: Callable[[sqlite3.Connection], None] = lambda db: None,
+    ) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            together_with(db)
+            _insert(db, outputs)
+
+        await self._database.run(write)
+        for encoded in outputs:
+            if isinstance(encoded.output, Release | Withdrawal):
+                self.latest[encoded.output.model] = encoded
+
+    async def receipts(self, last: int | None = None, **conditions: str | None) -> list[bytes]:
+        """Receipts, oldest first, and then the statements that say they are erased."""
+        tests = {"request": "request =", "model": "model =", "target": "target ="}
+        where, values = _where(tests | {"since": "received_at >="}, conditions)
+        query = f"""
+            SELECT data, (
+                SELECT data FROM statements
+                WHERE model = receipts.model AND through_sequence >= receipts.sequence
+                ORDER BY through_sequence LIMIT 1
+            ), received_at FROM receipts WHERE {where} ORDER BY rowid DESC LIMIT ?
+        """
+        rows = await self._select(query, *values, last or -1)
+        rows.reverse()  # so that ties stay in the order of issue
+        rows.sort(key=lambda row: row[2])
+        statements = dict.fromkeys(row[1] for row in rows if row[1])
+        return [row[0] for row in rows] + list(statements)
+
+    async def rejections(self, last: int | None = None, request: str | None = None) -> list[bytes]:
+        """Rejections, oldest first, of a request and of its parts, named REQUEST/PART."""
+        tests = {"low": "request >=", "high": "request <"}
+        where, values = _where(tests, {"low": request, "high": request and request + "0"})
+        query = f"SELECT data, request FROM rejections WHERE {where} ORDER BY rowid DESC LIMIT ?"
+        rows = await self._select(query, *values, last or -1)
+        return [row[0] for row in reversed(rows) if not request or answers(row[1], request)]
+
+    async def progress(self, model: str) -> Progress:
+        query = """
+            WITH erased AS (
+                SELECT coalesce(max(through_sequence), 0) AS through FROM statements WHERE model = ?
+            )
+            SELECT
+                (SELECT coalesce(max(sequence), 0) FROM receipts WHERE model = ?),
+                through,
+                (SELECT erase_by FROM receipts WHERE model = ? AND sequence > through
+                 ORDER BY sequence LIMIT 1)
+            FROM erased
+        """
+        return Progress(*(await self._select(query, model, model, model))[0])
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return await self._database.run(lambda db: db.execute(query, values).fetchall())
+
+
+def _where(tests: dict[str, str], given: dict[str, str | None]) -> tuple[str, list[str]]:
+    used = {tests[name]: value for name, value in given.items() if value is not None}
+    return " AND ".join(f"{test} ?" for test in used) or "true", list(used.values())
+
+
+def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> None:
+    receipts, statements, rejections = [], [], []
+    for o, data in outputs:
+        if isinstance(o, Receipt):
+            receipts.append(
+                (o.model, o.sequence, o.request, o.target, o.received_at, o.erase_by, data)
+            )
+        elif isinstance(o, Statement):
+            statements.append((o.model, o.through_sequence, data))
+        elif isinstance(o, Rejection):
+            rejections.append((o.request, o.received_at, data))
+    db.executemany("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", receipts)
+    db.executemany("INSERT INTO statements VALUES (?, ?, ?)", statements)
+    if rejections:
+        db.executemany("INSERT INTO rejections VALUES (?, ?, ?)", rejections)
+        expired = stamp(time.time() - REJECTIONS_KEPT)
+        db.execute("DELETE FROM rejections WHERE received_at < ?", (expired,))

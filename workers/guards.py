@@ -1,0 +1,73 @@
+"""Who may use the HTTP routes, and how they say no."""
+
+import hmac
+import ipaddress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from unlearnd.schemas.errors import StorageError, UnlearndError
+from unlearnd.schemas.status import MAX_BODY_BYTES
+
+_PROBES = ("/healthz", "/readyz")
+
+
+class Refusal(UnlearndError):
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def access_guard(token: str | None) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if token is None:
+            _refuse_other_sites(request)
+        elif _holds_data(request.path):
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+                raise Refusal(401, "a bearer token is needed; clients take it from UNLEARND_TOKEN")
+        return await handler(request)
+
+    return guard
+
+
+def _holds_data(path: str) -> bool:
+    """The dashboard's own files are open, so that its page can ask for the token."""
+    return not (path == "/" or path in _PROBES or path.startswith("/static/"))
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """A page in the operator's browser can reach loopback, directly or by rebinding its name."""
+    if not is_loopback(request.url.host or ""):
+        raise Refusal(403, "without UNLEARND_TOKEN, this service answers only as localhost")
+    origin = request.headers.get("Origin")
+    if origin is not None and origin != f"http://{request.host}":
+        raise Refusal(403, "pages of other sites may not use this service")
+
+
+@web.middleware
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    code = None
+    try:
+        return await handler(request)
+    except Refusal as error:
+        status, message, code = error.status, str(error), error.code
+    except StorageError as error:
+        status, message = 507, str(error)
+    except (UnlearndError, ConnectionError, TimeoutError) as error:
+        status, message = 503, str(error) or "timed out; try again"
+    except web.HTTPRequestEntityTooLarge:
+        status, message = 413, f"a body may take {MAX_BODY_BYTES:,} bytes; send it in parts"
+    except web.HTTPClientError as error:
+        status, message = error.status, error.reason
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return web.json_response({"error": message, "code": code}, status=status, headers=headers)

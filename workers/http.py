@@ -1,0 +1,156 @@
+"""The HTTP routes, the same in both modes."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.events import split_body
+from unlearnd.schemas.status import MAX_BODY_BYTES, MAX_BODY_EVENTS, Search
+from unlearnd.schemas.times import instant, seconds, spell, stamp
+from unlearnd.streams.metrics import Metrics
+from unlearnd.workers import dashboard
+from unlearnd.workers.guards import Refusal, access_guard, errors_as_json
+from unlearnd.workers.service import Service
+
+_BODIES_IN_MEMORY = 8  # further senders wait, with their bodies still in the network's buffers
+
+
+def web_app(service: Service, token: str | None) -> web.Application:
+    app = web.Application(
+        client_max_size=MAX_BODY_BYTES, middlewares=[errors_as_json, access_guard(token)]
+    )
+    routes = _Routes(service)
+    app.add_routes(
+        [
+            web.post("/v1/events", routes.events),
+            web.get("/v1/models", routes.models),
+            web.get("/v1/models/{name}", routes.model),
+            web.get("/v1/models/{name}/config", routes.model_config),
+            web.post("/v1/receipts/search", routes.search),
+            web.get("/v1/receipts/{request:.+}", routes.receipts),
+            web.get("/v1/rejections", routes.rejections),
+            web.get("/v1/status", routes.status),
+            web.get("/v1/keys", routes.keys),
+            web.get("/metrics", routes.metrics),
+            web.get("/healthz", routes.health),
+            web.get("/readyz", routes.readiness),
+        ]
+    )
+    dashboard.install(app, service)
+    return app
+
+
+class _Routes:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._catalog = service.catalog
+        self._intake = asyncio.Semaphore(_BODIES_IN_MEMORY)
+        self._registry = CollectorRegistry()
+        self._registry.register(Metrics(service.agents))
+        ProcessCollector(registry=self._registry)
+
+    async def events(self, request: web.Request) -> web.Response:
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
+        async with self._intake:
+            async with asyncio.timeout(60):  # a silent sender must not keep its place
+                body = await request.read()
+            if body.count(b"\n") > 20 * MAX_BODY_EVENTS or (
+                len(events := split_body(body)) > MAX_BODY_EVENTS
+            ):
+                raise Refusal(413, f"send at most {MAX_BODY_EVENTS:,} events in one request")
+            return _json(await self._service.accept(events))
+
+    async def models(self, request: web.Request) -> web.Response:
+        return _json((await self._service.status()).models)
+
+    async def model(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
+        await self._service.settle()  # a version that may be out of date is no answer
+        if latest := self._catalog.latest.get(name):
+            return _json(msgspec.Raw(latest.data))
+        self._require_model(name)
+        raise Refusal(404, f"{name!r} has no release yet", code="no_release")
+
+    async def model_config(self, request: web.Request) -> web.Response:
+        self._require_model(name := request.match_info["name"])
+        return _json(self._service.terms.config.models[name])
+
+    async def receipts(self, request: web.Request) -> web.Response:
+        return await self._find(Search(request=request.match_info["request"]))
+
+    async def search(self, request: web.Request) -> web.Response:
+        try:
+            search = msgspec.json.decode(await request.read(), type=Search)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise Refusal(400, f"not a search: {error}") from None
+        return await self._find(search)
+
+    async def rejections(self, request: web.Request) -> web.Response:
+        """A request's rejections, or the latest hundred."""
+        await self._service.settle()
+        wanted = request.query.get("request")
+        return _array(await self._catalog.rejections(None if wanted else 100, wanted))
+
+    async def status(self, request: web.Request) -> web.Response:
+        return _json(await self._service.status())
+
+    async def keys(self, request: web.Request) -> web.Response:
+        return _json(self._service.terms.keyring.public_keys)
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        content_type = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=generate_latest(self._registry), headers=content_type)
+
+    async def health(self, request: web.Request) -> web.Response:
+        waited = self._service.agents.watchdog.longest_wait
+        if waited > seconds(self._service.terms.config.stall_after):
+            raise Refusal(503, f"work has waited {spell(waited)} with no progress")
+        return _json({"healthy": True})
+
+    async def readiness(self, request: web.Request) -> web.Response:
+        if not self._service.ready():
+            raise Refusal(503, "still joining the group, or restoring its models")
+        await self._service.settle()
+        return _json({"ready": True})
+
+    async def _find(self, search: Search) -> web.Response:
+        keyring = self._service.terms.keyring
+        target = None if search.subject is None else keyring.hash_subject(search.subject)
+        if search.id is not None:
+            if target:
+                raise Refusal(400, "search by subject or by id, not both")
+            target = keyring.hash_id(search.id)
+        try:
+            since = search.since and stamp(instant(search.since))
+        except (ValueError, OverflowError):
+            raise Refusal(400, "give `since` in ISO 8601, like 2027-01-31T09:00Z") from None
+        with suppress(UnlearndError):  # receipts never change, so the known ones will do
+            await self._service.settle()
+        return _array(
+            await self._catalog.receipts(
+                search.last,
+                request=search.request,
+                model=search.model,
+                target=target.hex() if target else None,
+                since=since,
+            )
+        )
+
+    def _require_model(self, name: str) -> None:
+        if name not in (models := self._service.terms.config.models):
+            known = ", ".join(models) or "none"
+            raise Refusal(404, f"there is no model {name!r}; the service has {known}")
+
+
+def _json(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+def _array(documents: Iterable[bytes]) -> web.Response:
+    return _json([msgspec.Raw(document) for document in documents])

@@ -1,0 +1,77 @@
+"""Shares the partitions among workers, through a consumer group that fetches nothing itself.
+
+Each partition has its own reader, so a rebalance disturbs only those that move.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any
+
+from aiokafka import ConsumerRebalanceListener, TopicPartition
+
+from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
+from unlearnd.schemas.times import seconds
+from unlearnd.workers.kafka.partition import Claim
+from unlearnd.workers.kafka.retry import keep_running
+
+log = logging.getLogger("unlearnd")
+
+
+class Group(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, cluster: Cluster, own: Callable[[int, Claim], Awaitable[None]]) -> None:
+        self.assigned: set[int] | None = None
+        self._cluster = cluster
+        self._own = own
+        self._member: Any = None
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        session = int(seconds(self._cluster.config.session_timeout) * 1000)
+        async with self._cluster.consumer(
+            group_id=self._cluster.config.prefix,
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(session // 4, 1000),
+        ) as self._member:
+            self._member.subscribe([self._cluster.topics.events], listener=self)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._follow_assignment(tasks))
+                    while True:  # polling keeps us in the group, and raises its errors
+                        await self._member.getmany(timeout_ms=1000)
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+            finally:
+                self.assigned = None
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        """Most come straight back. If one does not, its new owner's fence stops our writes."""
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._member.pause(*assigned)
+        self.assigned = {tp.partition for tp in assigned}
+        self._changed.set()
+
+    async def _follow_assignment(self, tasks: asyncio.TaskGroup) -> None:
+        owned: dict[int, asyncio.Task[None]] = {}
+        while await self._changed.wait():
+            self._changed.clear()
+            assigned = self.assigned or set()
+            if lost := sorted(owned.keys() - assigned):
+                log.info("handing over partitions %s", ", ".join(map(str, lost)))
+                leaving = [owned.pop(partition) for partition in lost]
+                for task in leaving:
+                    task.cancel()
+                await asyncio.wait(leaving)
+            for partition in assigned - owned.keys():
+                own = partial(self._own, partition, partial(self._claim, partition))
+                owned[partition] = tasks.create_task(keep_running(f"partition {partition}", own))
+
+    async def _claim(self, partition: int, position: int | None) -> None:
+        """The broker refuses a commit from a member that has missed a rebalance."""
+        tp = TopicPartition(self._cluster.topics.events, partition)
+        async with asyncio.timeout(TIMEOUT):
+            if position is None:
+                position = await self._member.committed(tp) or 0
+            await self._member.commit({tp: position})

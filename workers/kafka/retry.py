@@ -1,0 +1,34 @@
+"""Tells trouble that passes, such as a broker's restart, from trouble that needs a person."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from aiokafka import errors
+
+from unlearnd.schemas.errors import ConfigError
+
+log = logging.getLogger("unlearnd")
+
+_DENIED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+    errors.ClusterAuthorizationFailedError,
+)
+
+
+async def keep_running(what: str, run: Callable[[], Awaitable[None]]) -> NoReturn:
+    while True:
+        try:
+            await run()
+        except _DENIED as error:
+            raise ConfigError(
+                f"Kafka denies {what} ({type(error).__name__}); `unlearnd topics` prints the "
+                "ACLs to ask for"
+            ) from None
+        except (errors.KafkaError, ConnectionError, TimeoutError) as error:
+            cause = type(error).__name__ if isinstance(error, errors.KafkaError) else repr(error)
+            log.warning("%s was interrupted, and starts over: %s", what, cause)
+        await asyncio.sleep(1)

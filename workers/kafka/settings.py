@@ -1,0 +1,123 @@
+"""The topic settings that durability and erasure need, and how long erasure takes with them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+
+from unlearnd.schemas.config import Config
+from unlearnd.schemas.times import seconds
+from unlearnd.schemas.topics import Topics
+from unlearnd.workers.catalog import REJECTIONS_KEPT
+
+Settings = Mapping[str, Mapping[str, str]]  # by the topic's role: "events", "journal", …
+
+_MESSAGE_BYTES = 1_048_588  # Kafka's default
+_DELAYS = ("segment.ms", "max.compaction.lag.ms", "file.delete.delay.ms")
+_AT_LEAST = {
+    "max.message.bytes": _MESSAGE_BYTES,
+    "delete.retention.ms": 1,  # each restore is timed against it
+    "min.insync.replicas": 0,  # depends on the replication; see `faults`
+}
+
+
+def heartbeat_period(erase_within: float) -> float:
+    return min(erase_within / 40, 60)
+
+
+def wanted_settings(config: Config, replication: int = 3) -> Settings:
+    erase_within = seconds(config.erase_within)
+    roll = str(int(erase_within * 100))
+    durable = {
+        "max.message.bytes": str(_MESSAGE_BYTES),
+        "min.insync.replicas": str(min(2, max(replication - 1, 1))),
+        "unclean.leader.election.enable": "false",
+    }
+    kept = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+    erasable = {
+        "message.timestamp.type": "LogAppendTime",  # segments age by timestamps
+        "segment.ms": roll,
+        "file.delete.delay.ms": str(int(min(erase_within / 30, 60) * 1000)),
+    }
+    compacted = {
+        "cleanup.policy": "compact",
+        "min.compaction.lag.ms": "0",
+        "max.compaction.lag.ms": roll,
+        "delete.retention.ms": "86400000",
+    }
+    return {
+        "events": durable | kept | erasable,
+        "journal": durable | compacted | erasable,
+        "models": durable | compacted | erasable,
+        "receipts": durable | kept,
+        "rejected": {"cleanup.policy": "delete", "retention.ms": str(REJECTIONS_KEPT * 1000)},
+    }
+
+
+def wanted_acls(config: Config) -> list[tuple[str, str, bool, tuple[str, ...]]]:
+    """What a worker must be allowed: the kind of resource, its name or prefix, and operations."""
+    prefix = config.kafka.prefix
+    acls = [
+        ("topic", f"{prefix}.", True, ("Read", "Write", "DescribeConfigs")),
+        ("topic", Topics.under(prefix).events, False, ("Delete",)),
+        ("group", prefix, True, ("Read",)),
+        ("transactional-id", f"{prefix}.", True, ("Write",)),
+    ]
+    feeds = sorted({model.source.topic for model in config.models.values() if model.source})
+    return acls + [("topic", topic, False, ("Read",)) for topic in feeds]
+
+
+@dataclass(frozen=True)
+class Delays:
+    """Seconds that the broker takes over each part of erasure, by its actual settings."""
+
+    heartbeat: float
+    roll: float  # until an append starts a new segment, and the cleaner must take the old one
+    cleaner_backoff: float
+    retention_check: float
+    file_delete: float
+    tombstones_kept: float
+
+    @classmethod
+    def of(
+        cls, actual: Settings, erase_within: float, cleaner_backoff: float, retention_check: float
+    ) -> "Delays":
+        def longest(key: str, *roles: str) -> float:
+            return max(int(actual[role][key]) for role in roles) / 1000
+
+        compacted = ("journal", "models")
+        return cls(
+            heartbeat=heartbeat_period(erase_within),
+            roll=max(longest("segment.ms", "events"), longest("max.compaction.lag.ms", *compacted)),
+            cleaner_backoff=cleaner_backoff,
+            retention_check=retention_check,
+            file_delete=longest("file.delete.delay.ms", "events", *compacted),
+            tombstones_kept=longest("delete.retention.ms", "journal"),
+        )
+
+    @property
+    def total(self) -> float:
+        broker = max(self.cleaner_backoff, self.retention_check)
+        return self.roll + 4 * self.heartbeat + broker + self.file_delete
+
+
+def faults(
+    config: Config, actual: Settings, replication: Mapping[str, int], too_slow: bool
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each topic that could lose data or miss `erase_within`, with the settings that mend it."""
+    for role, topic in asdict(Topics.under(config.kafka.prefix)).items():
+        if role == "rejected":  # for operators only, and free of values
+            continue
+        fixes = {}
+        for key, wanted in wanted_settings(config, replication[role])[role].items():
+            found = actual[role].get(key, wanted)
+            if key in _DELAYS:
+                wrong = too_slow and int(found) > int(wanted)
+            elif key in _AT_LEAST:
+                wrong = int(found) < (_AT_LEAST[key] or int(wanted))
+            else:
+                wrong = found != wanted
+            if wrong:
+                fixes[key] = wanted
+        if role != "receipts" and actual[role].get("remote.storage.enable") == "true":
+            fixes["remote.storage.enable"] = "false"  # tiered storage keeps copies out of reach
+        if fixes:
+            yield topic, fixes

@@ -1,0 +1,81 @@
+"""The service on Kafka. It keeps nothing on its own disk that it could not lose."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+
+from aiokafka.errors import KafkaError
+
+from unlearnd.client.errors import Unreachable
+from unlearnd.client.kafka.cluster import Cluster, partition_of
+from unlearnd.client.kafka.producer import EventProducer
+from unlearnd.engine.model import learner_for
+from unlearnd.engine.terms import Terms
+from unlearnd.schemas.config import Config
+from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.signing import Keyring
+from unlearnd.streams.app import Agents
+from unlearnd.workers.catalog import Catalog
+from unlearnd.workers.database import Database
+from unlearnd.workers.kafka.admin import prepare_topics
+from unlearnd.workers.kafka.group import Group
+from unlearnd.workers.kafka.outputs import OutputFollower
+from unlearnd.workers.kafka.partition import PartitionRunner
+from unlearnd.workers.kafka.retry import keep_running
+from unlearnd.workers.secrets_file import read_secrets
+from unlearnd.workers.service import Service
+
+
+@asynccontextmanager
+async def kafka_service(
+    config: Config, secrets: Path | None, skip_lost_events: bool = False
+) -> AsyncIterator[Service]:
+    if secrets is None:
+        raise ConfigError(
+            "Kafka workers share one secrets file: make it with `unlearnd secrets new FILE`, "
+            "and give it with --secrets"
+        )
+    keyring = Keyring(read_secrets(secrets))
+    cluster, partitions = Cluster(config.kafka), config.kafka.partitions
+    try:
+        delays = await prepare_topics(cluster, config)
+    except (KafkaError, TimeoutError) as error:
+        raise Unreachable(f"cannot check the topics ({type(error).__name__}); try again") from None
+    home = partial(partition_of, partitions=partitions)
+    terms = Terms(config, keyring, partitions, home, erasure_takes=delays.total)
+    for name in config.models:  # a bad section should stop us now, not when its model moves here
+        learner_for(name, terms)
+
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        catalog = Catalog(stack.enter_context(closing(Database(""))))  # SQLite's temporary file
+        await catalog.create()
+        reader, offsets = await enter(cluster.consumer()), await enter(cluster.consumer())
+        outputs = OutputFollower(cluster, reader, offsets, catalog)
+        events = EventProducer(await enter(cluster.producer()), cluster.topics.events, partitions)
+        agents = await enter(Agents(config.kafka.prefix))
+        group = Group(
+            cluster, PartitionRunner(cluster, terms, delays, agents, skip_lost_events).run
+        )
+        jobs = {"the consumer group": group.run, "the index of outputs": outputs.run}
+
+        async def run() -> None:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for what, job in jobs.items():
+                        tasks.create_task(keep_running(what, job))
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+
+        yield Service(
+            mode="kafka",
+            terms=terms,
+            agents=agents,
+            catalog=catalog,
+            accept=events.send,
+            run=run,
+            ready=lambda: group.assigned == agents.shards.keys(),
+            settle=outputs.settle,
+        )

@@ -1,0 +1,48 @@
+"""Puts a service on a port."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from aiohttp import web
+
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.workers.guards import is_loopback
+from unlearnd.workers.http import web_app
+from unlearnd.workers.service import Service
+
+_SOLVER_THREADS = 64  # many, so that a few slow models cannot keep the others waiting
+
+
+@asynccontextmanager
+async def serving(
+    start: AbstractAsyncContextManager[Service], host: str, port: int, token: str | None
+) -> AsyncIterator[tuple[Service, str]]:
+    """Start the service and answer HTTP for it. Yields it with its URL; port 0 takes any."""
+    if token is None and not is_loopback(host):
+        raise UnlearndError(f"set UNLEARND_TOKEN to a secret before listening on {host}")
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_SOLVER_THREADS, "solver"))
+    with _bind(host, port) as listener:  # first, so that a taken port costs no restore
+        async with start as service:
+            runner = web.AppRunner(web_app(service, token), access_log=None, shutdown_timeout=10)
+            await runner.setup()
+            try:
+                await web.SockSite(runner, listener).start()
+                name = f"[{host}]" if ":" in host else host
+                yield service, f"http://{name}:{listener.getsockname()[1]}"
+            finally:
+                await runner.cleanup()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = os.strerror(code) if (code := error.errno or 0) > 0 else "no such address"
+        raise UnlearndError(
+            f"cannot listen on {host}:{port}: {cause}; choose another --host or --port"
+        ) from None

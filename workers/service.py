@@ -1,0 +1,79 @@
+"""What the HTTP routes need from a running worker, and the status that they report."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from unlearnd.engine.terms import Terms
+from unlearnd.schemas.outputs import Release, Withdrawal
+from unlearnd.schemas.status import Ack, Live, ModelStatus, Status
+from unlearnd.schemas.times import stamp
+from unlearnd.streams.app import Agents
+from unlearnd.streams.hosting import HostedModel
+from unlearnd.streams.meters import DELETING_OPS
+from unlearnd.workers.catalog import Catalog
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    mode: Literal["embedded", "kafka"]
+    terms: Terms
+    agents: Agents
+    catalog: Catalog
+    accept: Callable[[Sequence[bytes]], Awaitable[Ack]]  # returns once the events are durable
+    run: Callable[[], Awaitable[None]]  # ends only by raising what it cannot recover from
+    ready: Callable[[], bool] = lambda: True
+    settle: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)  # lets the catalog catch up
+
+    async def status(self) -> Status:
+        config = self.terms.config
+        retired = [name for name, hosted in self.agents.models.items() if hosted.model.dataset]
+        return Status(
+            mode=self.mode,
+            deployment=self.terms.keyring.deployment,
+            now=stamp(time.time()),
+            erase_within=config.erase_within,
+            models=[await self._status_of(name) for name in sorted({*config.models, *retired})],
+        )
+
+    async def _status_of(self, name: str) -> ModelStatus:
+        progress = await self.catalog.progress(name)
+        config, hosted = self.terms.config.models.get(name), self.agents.models.get(name)
+        latest = self.catalog.latest[name].output if name in self.catalog.latest else None
+        release = latest if isinstance(latest, Release) else None
+        withdrawal = latest if isinstance(latest, Withdrawal) else None
+        version = release or withdrawal
+        erase_by = progress.erase_by
+        if hosted and (debt := hosted.model.releases.debts.oldest):
+            erase_by = stamp(debt.erase_by)  # it may have no receipt yet
+        return ModelStatus(
+            name=name,
+            method=config.method if config else None,
+            state="serving" if release else "withdrawn" if withdrawal else "waiting",
+            reason=withdrawal.reason if withdrawal else None,
+            version=version.version if version else 0,
+            records=len(hosted.model.dataset) if hosted else release.records if release else None,
+            privacy=config.privacy if config else None,
+            spent=(version.spent or 0) if version else 0,
+            receipts=progress.receipts,
+            erased_through=progress.erased_through,
+            erase_by=erase_by,
+            live=_live(hosted) if hosted else None,
+        )
+
+
+def _live(hosted: HostedModel) -> Live:
+    meter = hosted.meter
+    deletions = sum(meter.update_seconds[op].count for op in DELETING_OPS)
+    seconds = sum(meter.update_seconds[op].sum for op in DELETING_OPS)
+    return Live(
+        distance_bound=meter.vitals.distance_bound,
+        tolerance=meter.vitals.tolerance,
+        steady_state_error=meter.steady_state_error,
+        deletions=deletions,
+        deletion_seconds=seconds / deletions if deletions else None,
+        retrain_seconds=meter.retrain_seconds,
+        lag=hosted.host.lag,
+    )
