@@ -12,17 +12,28 @@ from unlearnd.learning.methods.base import Method
 from unlearnd.learning.methods.descent import Descent
 from unlearnd.learning.methods.distributed import Distributed
 from unlearnd.learning.objective import Objective
+from unlearnd.learning.rows import Batch
 
 
-def target(method: Method) -> Array:
-    """The point that a method claims to be near: where an exact retraining would end."""
+def target(method: Method, records: Batch) -> Array:
+    """Where an exact retraining on `records` ends, with the settings that the method has frozen.
+
+    For `distributed` that is a retraining on the same sample, less any record that should be gone.
+    """
     radius = method.theorem.problem.radius if isinstance(method, Descent) else math.inf
-    objectives = [method.objective]
-    if isinstance(method, Distributed) and method.rows:
-        objectives = [
-            Objective(method.loss, method.l2, X, y, len(y)) for _, X, y in method.shards()
-        ]
-    return np.asarray(np.mean([optimum(objective, radius) for objective in objectives], axis=0))
+    samples = [records]
+    if isinstance(method, Distributed):
+        places = {id: place for place, id in enumerate(records.ids)}
+        kept = ([places[id] for id in shard.ids if id in places] for shard in method.shards())
+        samples = [Batch(rows, records.X[rows], records.y[rows]) for rows in kept]
+    optima = [optimum(objective_of(method, sample), radius) for sample in samples]
+    return np.asarray(np.mean(optima, axis=0))
+
+
+def objective_of(method: Method, records: Batch) -> Objective:
+    privacy = method.settings.privacy
+    size = privacy.records if privacy else max(len(records.y), 1)
+    return Objective(method.loss, method.l2, records.X, records.y, size)
 
 
 def optimum(objective: Objective, radius: float = math.inf) -> Array:
@@ -54,17 +65,18 @@ def _minimize(objective: Objective, start: Array) -> Array:
     ).x
     # A line search stalls where the objective's rounding hides its progress; Newton steps do not.
     for _ in range(2):
-        hessian = _hessian(objective, flat.reshape(start.shape))
-        flat = flat - cg(hessian, gradient(flat), rtol=1e-4, atol=1e-16)[0]
+        curvature = hessian(objective, flat.reshape(start.shape))
+        flat = flat - cg(curvature, gradient(flat), rtol=1e-4, atol=1e-16)[0]
     return np.asarray(flat.reshape(start.shape))
 
 
-def _hessian(objective: Objective, theta: Array) -> LinearOperator:
+def hessian(objective: Objective, theta: Array) -> LinearOperator:
+    """∇²F, on flat vectors."""
     loss, X = objective.loss, objective.X
     curvature = loss.curvature(X @ theta.T, objective.y)
 
     def times(flat: Array) -> Array:
         bent = loss.bend(curvature, X @ flat.reshape(theta.shape).T).T @ X
-        return np.asarray(bent.ravel() / objective.size + objective.l2 * flat)
+        return np.asarray(bent.ravel() / objective.size + objective.l2 * flat.ravel())
 
     return LinearOperator((theta.size, theta.size), times, dtype=np.float64)

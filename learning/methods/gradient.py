@@ -20,8 +20,7 @@ def descend(
     Several models descend at once if they lie side by side in `start`, and X is block-diagonal
     with equally many rows for each.
     """
-    if not sparse.issparse(X) and X.size > _WORTH_COMPRESSING + 4 * np.count_nonzero(X):
-        X = sparse.csr_array(X)
+    X = compressed(X)
     transposed = X.T
     radius = theorem.problem.radius
     shrink = 1 - theorem.step_size * theorem.l2
@@ -31,6 +30,13 @@ def descend(
         gradient = (transposed @ loss.slope(X @ theta.T, y)).T
         theta = _project(shrink * theta - stride * gradient, radius, models)
     return theta
+
+
+def compressed(X: Matrix) -> Matrix:
+    """X in the form that multiplies fastest. One-hot rows are mostly zeros."""
+    if not sparse.issparse(X) and X.size > _WORTH_COMPRESSING + 4 * np.count_nonzero(X):
+        return sparse.csr_array(X)
+    return X
 
 
 def rounding_error(theorem: Theorem9) -> float:

@@ -54,7 +54,8 @@ class Bench:
 
     def distance(self):
         self.method.release()
-        return np.linalg.norm(self.method.noise.unnoised - target(self.method))
+        retrained = target(self.method, self.rows.take(self.rows.ids))
+        return np.linalg.norm(self.method.noise.unnoised - retrained)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

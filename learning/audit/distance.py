@@ -1,0 +1,44 @@
+"""How far each release's secret model is from a true retraining."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from unlearnd.learning.audit.lab import Lab, Subject, by_influence
+from unlearnd.learning.audit.reference import target
+
+DELETIONS = 40
+
+
+@dataclass(frozen=True)
+class Deletion:
+    influential: bool  # or else chosen at random
+    distance: float  # measured
+    bound: float  # what the method had proved
+    tolerance: float  # Δ
+
+
+@dataclass(frozen=True)
+class Distances:
+    deletions: list[Deletion]
+    largest: float  # as a share of Δ
+    joint: float | None  # for scope = "all": the root of the summed squares of those shares
+    passed: bool
+
+
+def measure_distances(lab: Lab) -> Distances:
+    """Delete influential and random records in turn, with a release after each."""
+    subject = Subject(lab)
+    subject.add(lab.records)
+    method, remaining = subject.method, by_influence(lab, subject).tolist()
+    deletions = []
+    for turn in lab.rounds(range(min(DELETIONS, len(remaining) // 2)), least=2):
+        influential = turn % 2 == 0
+        subject.delete([remaining.pop(0 if influential else lab.random.integers(len(remaining)))])
+        error = subject.release().mean - target(method, lab.select(remaining))
+        distance = float(np.linalg.norm(error))
+        deletions.append(Deletion(influential, distance, method.bound, method.tolerance))
+    shares = [deletion.distance / deletion.tolerance for deletion in deletions]
+    joint = math.hypot(*shares) if method.scope == "all" else None
+    return Distances(deletions, max(shares), joint, passed=(joint or max(shares)) <= 1)
