@@ -6,6 +6,7 @@ has a limit. The limit counts work, never seconds, so that what a search finds d
 input alone.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -27,35 +28,49 @@ class Search:
 
     def __init__(self, work: int = STANDALONE_WORK) -> None:
         self._work = work
-        self._bounds: dict[Subclass, tuple[int, int]] = {}
+        self._memo: dict[tuple[Subclass, int], Subclass] = {}
+        self._recent: defaultdict[int, deque[Subclass]] = defaultdict(lambda: deque(maxlen=8))
 
     def at_least(self, subclass: Subclass, depth: int, columns: Sequence[Subclass]) -> bool:
         """Whether Ldim(subclass) ≥ depth."""
-        size = subclass.bit_count()
         if depth <= 1:
-            return size > depth
-        low, high = self._bounds.get(subclass, (1, size.bit_length() - 1))
-        if depth <= low or depth > high:
-            return depth <= low
+            return subclass.bit_count() > depth
+        return bool(self._shattered(subclass, depth, columns))
+
+    def dimension(self, subclass: Subclass, columns: Sequence[Subclass]) -> int:
+        depth = -1
+        while self.at_least(subclass, depth + 1, columns):
+            depth += 1
+        return depth
+
+    def _shattered(self, subclass: Subclass, depth: int, columns: Sequence[Subclass]) -> Subclass:
+        """The 2^depth rows at the leaves of a mistake tree, or 0 if there is no such tree."""
+        size, half = subclass.bit_count(), 1 << (depth - 1)
+        if size < 2 * half:
+            return 0
+        if depth == 1:
+            return (subclass & -subclass) | 1 << (subclass.bit_length() - 1)
+        # Questions come in runs about similar subclasses, so one tree often answers many.
+        for leaves in self._recent[depth]:
+            if subclass & leaves == leaves:
+                return leaves
+        if (known := self._memo.get((subclass, depth))) is not None:
+            return known
         self._work -= len(columns)
         if self._work < 0:
             raise OutOfWork
-        columns = splitting(subclass, columns)
-        halves = (sides(subclass, column) for column in columns)
-        large_enough = [pair for pair in halves if pair[0].bit_count() >= 1 << (depth - 1)]
-        large_enough.sort(key=lambda pair: -pair[0].bit_count())
-        found = any(
-            self.at_least(smaller, depth - 1, columns) and self.at_least(larger, depth - 1, columns)
-            for smaller, larger in large_enough
-        )
-        self._bounds[subclass] = (depth, high) if found else (low, depth - 1)
-        return found
-
-    def dimension(self, subclass: Subclass, columns: Sequence[Subclass]) -> int:
-        depth = subclass.bit_count().bit_length() - 1
-        while not self.at_least(subclass, depth, columns):
-            depth -= 1
-        return depth
+        splits = list({subclass & column for column in columns} - {0, subclass})
+        leaves = 0
+        for gap, side in sorted([(abs(2 * side.bit_count() - size), side) for side in splits]):
+            if size - gap < 2 * half:  # the most even come first, so the rest are too uneven too
+                break
+            smaller, larger = sides(subclass, side)
+            left = self._shattered(smaller, depth - 1, splits)
+            if left and (right := self._shattered(larger, depth - 1, splits)):
+                self._recent[depth].appendleft(leaves := left | right)
+                break
+        self._memo[subclass, depth] = leaves
+        return leaves
 
 
 def splitting(subclass: Subclass, columns: Iterable[Subclass]) -> list[Subclass]:
@@ -63,8 +78,8 @@ def splitting(subclass: Subclass, columns: Iterable[Subclass]) -> list[Subclass]
     first: dict[Subclass, Subclass] = {}
     for column in columns:
         side = subclass & column
-        first.setdefault(min(side, subclass ^ side), column)
-    first.pop(0, None)
+        if side and side != subclass and subclass ^ side not in first:
+            first.setdefault(side, column)
     return list(first.values())
 
 
@@ -100,6 +115,4 @@ def standard_optimal(hypotheses: Hypotheses, subclass: Subclass, search: Search)
             return search.at_least(plus, search.dimension(minus, columns), columns)
         return not search.at_least(minus, search.dimension(plus, columns) + 1, columns)
 
-    plus_sides = [subclass & column for column in hypotheses.columns]
-    labels = {plus: says_plus(plus) for plus in dict.fromkeys(plus_sides)}
-    return np.array([labels[plus] for plus in plus_sides])
+    return np.array([says_plus(subclass & column) for column in hypotheses.columns])

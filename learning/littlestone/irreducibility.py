@@ -19,12 +19,10 @@ def find_reduction(
     the dimension, and both sides of the last lose it. The search is greedy: it is exact at depth
     1, and deeper it may miss a reduction but never invents one.
     """
+    columns = splitting(subclass, columns)
     dimension = search.dimension(subclass, columns)
     path: list[Subclass] = []
-    for _ in range(depth):
-        columns = splitting(subclass, columns)
-        if not columns:
-            break
+    while columns and len(path) < depth:
         keeping, reducing = [], []
         for column in columns:
             for mask in (column, ~column):
@@ -39,6 +37,7 @@ def find_reduction(
         sizes = [(subclass & mask).bit_count() for mask in keeping]
         path.append(keeping[sizes.index(min(sizes))])
         subclass &= path[-1]
+        columns = splitting(subclass, columns)
     return None
 
 

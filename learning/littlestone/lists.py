@@ -90,7 +90,9 @@ def _reduce_tree(
         for leaf in leaves:
             if not search.at_least(leaf & inner, largest, columns):
                 pieces.append(leaf)
-            elif path := find_reduction(leaf & inner, settings.depth, columns, search):
+            elif largest and (
+                path := find_reduction(leaf & inner, settings.depth, columns, search)
+            ):
                 pieces += cut_along(leaf, path)
             else:
                 stable.append(leaf & inner)
