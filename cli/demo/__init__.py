@@ -1,0 +1,5 @@
+"""`unlearnd demo`: the whole job with no set-up."""
+
+from unlearnd.cli.demo.command import demo
+
+__all__ = ["demo"]

@@ -1,0 +1,54 @@
+"""The demo's events: a load, and an endless stream that gives dashboards something to show."""
+
+import asyncio
+import itertools
+import math
+import random
+from collections import deque
+from collections.abc import Iterator
+
+from unlearnd.cli.demo.samples import Sample
+from unlearnd.client import AsyncClient, Rejected, Row
+from unlearnd.schemas.events import Add, Delete, Event, Forget
+
+_PAUSE = 0.05  # seconds between messages
+_TIDE = 1500  # messages from one peak of sign-ups to the next
+_RETRY_EVERY = 400  # messages
+
+
+async def load(client: AsyncClient, model: str, rows: list[Row]) -> None:
+    """Rows are readmitted, since an earlier run may have deleted them from this service."""
+    for rejection in await client.add_many(model, rows, readmit=True):
+        raise Rejected(rejection)
+
+
+async def flow(sample: Sample, client: AsyncClient) -> None:
+    for events in messages(sample):
+        await client.send(events)
+        await asyncio.sleep(_PAUSE)
+
+
+def messages(sample: Sample) -> Iterator[list[Event]]:
+    """Rows come and go for ever. Those that went queue to come back, so that nothing grows."""
+    model, inside, outside = sample.model, deque(sample.rows), deque(sample.spare)
+    tickets = (f"ticket-{number}" for number in itertools.count(1))
+    for turn in itertools.count(1):
+        events: list[Event] = []
+        if outside and random.random() < 0.5 + 0.35 * math.sin(math.tau * turn / _TIDE):
+            inside.append(row := outside.popleft())
+            events.append(_add(model, row, readmit=True))
+        if len(inside) > len(sample.rows) // 2 and random.random() < 0.5:
+            outside.append(row := inside.popleft())
+            if row.subject and random.random() < 0.3:
+                events.append(Forget(model=model, subject=row.subject, request=next(tickets)))
+            else:
+                events.append(Delete(model=model, id=row.id, request=next(tickets)))
+            if turn % _RETRY_EVERY < 2:  # a stale import tries to bring it back, and is rejected
+                events.append(_add(model, row, readmit=False))
+        yield events
+
+
+def _add(model: str, row: Row, readmit: bool) -> Add:
+    return Add(
+        model=model, id=row.id, record=dict(row.record), subject=row.subject, readmit=readmit
+    )
