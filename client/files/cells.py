@@ -42,7 +42,7 @@ _DATE = re.compile(
 
 def fold(text: str) -> str:
     """What is left of a name or a category without its case, spacing and form of accents."""
-    return " ".join(unicodedata.normalize("NFC", text.lstrip("\ufeff")).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text.lstrip("\ufeff")).casefold().split())
 
 
 def is_blank(cell: Any) -> bool:

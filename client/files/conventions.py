@@ -65,7 +65,7 @@ NUMBER = Notation(
 DATE = Notation(
     parse_date,
     ("dmy", "mdy"),
-    "is not a date with its year in full, like 2024-01-31",
+    "is not a date like 2024-01-31; serial numbers and two-digit years are not read",
     "has a date like 01/02/2024, which may start with the day or the month; "
     "say which with --date-order dmy or --date-order mdy",
 )

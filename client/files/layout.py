@@ -88,7 +88,7 @@ def _fit(lines: Iterator[Line], names: list[str], widths: set[int] | None) -> It
         if line.problem:
             yield line
         elif (widths and len(cells) not in widths) or not all(map(is_blank, cells[width:])):
-            yield Line(line.number, [], f"has {len(cells)} cells, not {width}")
+            yield Line(line.number, [], f"should have {width} cells, not {len(cells)}")
         elif fold(str(cells[0])) == header[0] and list(map(fold, _names(cells))) == header:
             continue  # files that were joined repeat their header
         elif len(cells) == width:

@@ -2,23 +2,25 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 from unlearnd.client.files.delimited import read_delimited
 from unlearnd.client.files.options import FileError, ReadOptions
 from unlearnd.client.files.table import Grid, Line, Table
-from unlearnd.client.files.typed import read_json_lines, read_parquet, read_workbook
+from unlearnd.client.files.typed import json_object, read_json_lines, read_parquet, read_workbook
 
 STDIN = "stdin"  # the name of the table that "-" opens
 _LONGEST_LINE = 4 << 20  # characters
+_JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
 
 # Told now and then how many rows are read, and how many bytes if the file can say.
 Progress = Callable[[int, int | None], None]
@@ -63,12 +65,9 @@ def _read(file: Any, options: ReadOptions, expect: Sequence[str], stack: ExitSta
 
 
 def _read_text(lines: Iterator[str], options: ReadOptions, expect: Sequence[str]) -> Grid:
-    blank, first = 0, next(lines, "")
-    while first.isspace():
-        blank, first = blank + 1, next(lines, "")
-    lines = chain(("\n" for _ in range(blank)), [first], lines)
-    start = "".join(first[:100].split())
-    if start.startswith(("{", "[{")) or start == "[":
+    top = list(islice(lines, 10))
+    lines = chain(top, lines)
+    if _JSON_START.match("".join(top)) or any(json_object(line) for line in top):
         return read_json_lines(lines, expect)
     return read_delimited(lines, options.columns, expect)
 

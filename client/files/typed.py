@@ -13,11 +13,11 @@ from unlearnd.client.files.table import HEAD, Grid, Line
 
 
 def read_json_lines(text: Iterator[str], expect: Sequence[str]) -> Grid:
-    objects = ((number, _object(line)) for number, line in enumerate(text, 1) if line.strip())
+    objects = ((number, json_object(line)) for number, line in enumerate(text, 1) if line.strip())
     head = list(islice(objects, HEAD))
     keys = [key for _, found in head for key in found or ()]
     if head and not keys:
-        raise FileError("it is not JSON lines, with one object on each line; `jq -c` converts JSON")
+        raise FileError("it is not JSON lines, with an object on each line; try `jq -c '.[]'`")
     names: dict[str, str] = {}
     # In a long file, a key may first appear further down.
     for key in dict.fromkeys([*keys, *(expect if len(head) == HEAD else ())]):
@@ -35,7 +35,7 @@ def read_json_lines(text: Iterator[str], expect: Sequence[str]) -> Grid:
     return Grid(list(names.values()), lines())
 
 
-def _object(line: str) -> dict[str, Any] | None:
+def json_object(line: str) -> dict[str, Any] | None:
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):

@@ -60,19 +60,22 @@ def choose_feature(table: Table, place: int, column: Column, *, only: bool) -> F
 
 def choose_label(table: Table, place: int, column: Column, loss: Loss | None) -> tuple[Label, int]:
     """The label, and how many classes were too rare to list."""
-    name, categories = table.columns[place], column.categories()
-    if len(categories) < 2:
+    name = table.columns[place]
+    if numeric := _mostly(column, NUMBER.fits):
+        column = column.read(quantity_reader(table, place, NUMBER))
+    elif loss in ("ridge", "huber"):
+        raise FileError(f"--loss {loss} needs a label of numbers, which {name!r} is not")
+    if len(categories := column.categories()) < 2:
         raise FileError(f"the label {name!r} needs rows with at least two different values")
-    numeric = _mostly(column, NUMBER.fits)
-    if loss in ("ridge", "huber") or (loss is None and numeric and len(categories) > 2):
-        if not numeric:
-            raise FileError(f"--loss {loss} needs a label of numbers, which {name!r} is not")
+    classes = [value for value, people in categories if people >= column.crowd]
+    # A few strays, such as a 99 among zeros and ones, do not make two classes a quantity.
+    strays = sum(people for _, people in categories[2:])
+    if loss in ("ridge", "huber") or (numeric and not loss and strays >= column.crowd):
         try:
-            inner = _spread(column.read(quantity_reader(table, place, NUMBER)))
+            inner = _spread(column)
         except LeftOut as why:
             raise FileError(f"the label {name!r} {why}") from None
         return Label(column=name, range=rounded_range(inner[0], inner[-1])), 0
-    classes = [value for value, people in categories if people >= column.crowd]
     if len(categories) > 2 and not 2 <= len(classes) <= MOST_CLASSES:
         raise FileError(
             f"the label {name!r} has {len(categories):,} different values that are not "

@@ -78,6 +78,7 @@ SAME = {
     "repeated header": CLEAN.replace("\n2,", f"\n{HEADER}2,"),
     "upper case": CLEAN.upper(),
     "decomposed accent": CLEAN.replace("ö", "o\u0308"),
+    "full-width letters": CLEAN.replace("Paris", "Ｐａｒｉｓ"),
     "full stop after the label": HEADER + BODY.replace("\n", ".\n"),
     "ids as floats": CLEAN.replace("\n2,", "\n2.0,"),
     **{f"missing as {mark}": CLEAN.replace(",,", f",{mark},") for mark in ("?", "NA", " ", "-")},
@@ -146,8 +147,8 @@ def test_an_ambiguous_cell_far_down_is_a_bad_row(read, cell, cause):
         ("9,1,,Paris,", "label and is missing"),
         (",1,,Paris,no", "id and is missing"),
         ("1.23457E+15,1,,Paris,no", "rounded"),
-        ("9,1,,Paris", "4 cells"),
-        ("9,1,,Paris,no,", "6 cells"),
+        ("9,1,,Paris", "5 cells, not 4"),
+        ("9,1,,Paris,no,", "5 cells, not 6"),
         ('9,1,,"Paris,no', "stray quote"),
     ],
 )
@@ -155,6 +156,11 @@ def test_a_bad_row_is_listed_by_line_and_the_rest_go_in(read, row, cause):
     records, [(line, text)] = read(CLEAN.replace("\n2,", f"\n{row}\n2,"))
     assert (records, line) == (RECORDS, 3)
     assert cause in text
+
+
+def test_json_lines_go_on_past_lines_that_are_not_objects(read):
+    records, problems = read(f"# exported\n{SAME['json lines']}\n[1]\n{'[' * 100_000}\n")
+    assert (records, [line for line, _ in problems]) == (RECORDS, [1, 5, 6])
 
 
 def test_a_row_of_totals_is_no_record(read):

@@ -102,6 +102,12 @@ def test_when_l2_makes_no_difference_the_largest_is_chosen(proposed):
     assert proposal.config.l2 == 1e-2
 
 
+def test_stray_labels_leave_two_classes_two(proposed):
+    labels = [0, 1] * 150 + [99, "n.a."]
+    proposal = proposed({"x": [label == 1 for label in labels], "y": labels})
+    assert (proposal.config.label.classes, len(proposal.rows)) == ((0, 1), 300)
+
+
 def test_many_classes_give_softmax_without_the_rare_ones(proposed):
     labels = ["a", "b", "c"] * 100 + ["only me"]
     proposal = proposed({"x": [ord(label[0]) for label in labels], "y": labels})

@@ -1,0 +1,100 @@
+"""`unlearnd add`: sends a file's rows to a model."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.cli.options import service
+from unlearnd.client import Client, Row
+from unlearnd.client.files import FileError, FileRow, ReadOptions, needed_columns, read_rows
+from unlearnd.client.files.records import id_prefix
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.config_file import load_config
+from unlearnd.schemas.errors import ConfigError
+
+_WATCHED_IDS = 500_000  # repeats are looked for among this many, to keep memory bounded
+
+
+class _Sent:
+    """What the report needs to know of the rows that have streamed past."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.repeats = 0
+        self._ids: set[int] = set()
+        self._shifts = [(0, 0)]  # from this row on, its line is this much greater
+
+    def watch(self, rows: Iterable[FileRow]) -> Iterator[Row]:
+        for row in rows:
+            if (shift := row.line - self.rows) != self._shifts[-1][1]:
+                self._shifts.append((self.rows, shift))
+            self.repeats += hash(row.id) in self._ids
+            if len(self._ids) < _WATCHED_IDS:
+                self._ids.add(hash(row.id))
+            self.rows += 1
+            yield Row(row.id, row.record, row.subject)
+
+    def line(self, index: int) -> int:
+        return index + self._shifts[bisect_right(self._shifts, index, key=lambda s: s[0]) - 1][1]
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file", type=FILE)
+@click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The service's config. Needed with kafka://.",
+)
+@click.option("--readmit", is_flag=True, help="Add even the rows that were deleted or forgotten.")
+@click.option(
+    "--id-prefix", "prefix", help="With no id column, ids are PREFIX:ROW. [the file's stem]"
+)
+@file_options
+@service
+def add(
+    client: Client,
+    model: str,
+    file: Path,
+    config: Path | None,
+    readmit: bool,
+    prefix: str | None,
+    options: ReadOptions,
+) -> None:
+    """Send the rows of FILE to MODEL, and wait for a release that holds them.
+
+    Bad rows are listed by line, and the rest go in. Sending a file again changes nothing.
+    """
+    if not config and client.url.startswith("kafka://"):
+        raise ConfigError("with kafka://, give the service's config with --config FILE")
+    settings = _section(config, model) if config else client.describe(model)
+    sent = _Sent()
+    with reading(file, options, needed_columns(settings)) as table:
+        prefix = prefix or id_prefix(table)
+        rows = sent.watch(read_rows(table, settings, prefix))
+        try:
+            rejections = client.add_many(model, rows, readmit=readmit)
+        except FileError:
+            if sent.rows:
+                say("The rows before this error may have gone in; sending them again is harmless.")
+            raise
+        for rejection in rejections:
+            table.problems.add(sent.line(rejection.index), rejection.reason)
+    if not (added := sent.rows - len(rejections)):
+        raise FileError(f"no row of {table.name} was added")
+    if sent.repeats:
+        say(f"{count(sent.repeats, 'row')} repeated an id, and replaced the earlier row.")
+    ids = "" if settings.id else f" Their ids are {prefix}:ROW, counted from 1."
+    say(f"Added {count(added, 'row')} to {model!r}.{ids}")
+    if settings.privacy:
+        say(f"The model is private: `unlearnd publish {model}` spends one of its releases.")
+
+
+def _section(path: Path, model: str) -> ModelConfig:
+    models = load_config(path).models
+    if model not in models:
+        raise ConfigError(f"{path} has no model {model!r}, only {', '.join(models) or 'none'}")
+    return models[model]
