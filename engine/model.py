@@ -25,7 +25,7 @@ from unlearnd.schemas.journal import (
     StoredRecord,
     journal_key,
 )
-from unlearnd.schemas.outputs import Release
+from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.times import stamp
 
 _encode = msgspec.json.Encoder().encode
@@ -72,6 +72,8 @@ class Model:
                 self.releases.ledger.served = self.releases.ledger.wanted
             if self.releases.latest or stored[RECORD]:
                 self.releases.data_changed()
+        elif self.learner and stored[RECORD] and isinstance(self.releases.latest, Withdrawal):
+            self.releases.data_changed()  # it is back in the config, or may certify this time
         self._load(stored[RECORD], now)
 
     def add(self, event: Add, at: float, forgotten: Suppressions) -> None:

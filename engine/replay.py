@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from unlearnd.engine.journal import Encoded
 from unlearnd.engine.releases import AT_ONCE
 from unlearnd.engine.shard import Message, Shard
+from unlearnd.schemas.outputs import Version
 
 
 def publish_due(shard: Shard, now: float, due_by: float) -> None:
@@ -24,9 +25,14 @@ def replay(shard: Shard, events: Iterable[bytes], now: float) -> Iterator[Encode
     for event in events:
         shard.apply([Message([event], now)])
         publish_due(shard, now, now)
-        yield from shard.take_commit().outputs
+        yield from _receipts_first(shard)
     for model in shard.models.values():
         if not model.config.privacy and model.releases.due_at() is not None:
             model.releases.ask()
     publish_due(shard, now, AT_ONCE)
-    yield from shard.take_commit().outputs
+    yield from _receipts_first(shard)
+
+
+def _receipts_first(shard: Shard) -> list[Encoded]:
+    """A commit's outputs have no order of their own, and this one leaves the version last."""
+    return sorted(shard.take_commit().outputs, key=lambda e: isinstance(e.output, Version))

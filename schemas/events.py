@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
@@ -121,7 +122,7 @@ _TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
 
 def split_message(message: bytes) -> list[bytes]:
     """The events of one message, still encoded, so that a bad one leaves the others whole."""
-    message = message.removeprefix(b"\xef\xbb\xbf").strip()
+    message = message.removeprefix(BOM_UTF8).strip()
     if not message.startswith(b"["):
         return [message]
     try:
@@ -135,6 +136,7 @@ def split_message(message: bytes) -> list[bytes]:
 
 def split_body(body: bytes) -> list[bytes]:
     """The events of an HTTP body or a file: one JSON value, or JSON lines."""
+    body = body.removeprefix(BOM_UTF8)
     try:
         msgspec.json.decode(body, type=msgspec.Raw)
     except _UNREADABLE:

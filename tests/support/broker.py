@@ -8,6 +8,7 @@ import datetime
 import hashlib
 import ipaddress
 import os
+import shlex
 import subprocess
 import tempfile
 import uuid
@@ -108,6 +109,12 @@ class Broker:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         eventually(lambda: listening(self.port) or self.process.poll() is not None, timeout=180)
         assert self.process.poll() is None, output.read_text()[-3000:]
+
+    def tool(self, main):
+        """The shell command for one of Kafka's own tools, such as TopicCommand."""
+        return shlex.join(
+            [*self._java, "-XX:TieredStopAtLevel=1", f"org.apache.kafka.tools.{main}"]
+        )
 
     def kill(self):
         self.process.kill()

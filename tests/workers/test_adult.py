@@ -94,9 +94,9 @@ async def test_adult_rows_are_unlearned(deploy, either_broker):
             C=1 / (L2 * len(y)), fit_intercept=False, solver="newton-cholesky", tol=1e-12
         )
         optimum = oracle.fit(X, y).coef_[0]
-        method = service.agents.models["income"].model.learner.model.method
-        assert np.linalg.norm(method.secret - optimum) <= method.tolerance
-        assert method.tolerance == pytest.approx(0.999 * 0.1 / 3.730631635)
+        model = service.agents.models["income"].model.learner.model
+        assert np.linalg.norm(model.secret() - optimum) <= model.method.tolerance
+        assert model.method.tolerance == pytest.approx(0.999 * 0.1 / 3.730631635)
 
         error = objective(np.array(release.coefficients), X, y) - objective(optimum, X, y)
         async with asyncio.timeout(90):

@@ -58,7 +58,8 @@ class KafkaJournal:
     async def erase(self) -> tuple[str, ...]:
         topics, delays = self._topics, self._delays
         compacted = [self._own(topics.journal), self._own(topics.models)]
-        async with self._cluster.consumer() as consumer:
+        # The stable offset can trail a commit that has just returned; the true end cannot.
+        async with self._cluster.consumer(isolation_level="read_uncommitted") as consumer:
             ends = await consumer.end_offsets(compacted)
         await asyncio.sleep(delays.roll + 0.1)  # the next append is sure to open a new segment
 

@@ -1,0 +1,159 @@
+"""When versions come, what survives a crash, and when erasure may be stated."""
+
+import pytest
+
+from support.events import add, delete, drop, kinds, publish
+from support.memory import MemoryService
+from support.service import small_models
+
+HOUR = 3600
+PRIVACY = "privacy = { epsilon = 1.0, delta = 1e-6, releases = 2, records = 100 }"
+
+
+def with_timing(timing):
+    return small_models("m").replace('publish_every = "0s"', timing)
+
+
+def in_flight(service):
+    """Start a version as the publisher does, and return what finishes it."""
+    model = service.shard.models["m"]
+    step, draft = model.take_step(), service.shard.draft(model, service.now)
+
+    def finish():
+        model.learner.apply(step.changes)
+        model.releases.finish(draft.render(model.learner), service.now)
+        return service.commit()
+
+    return finish
+
+
+@pytest.fixture
+def private():
+    service = MemoryService(with_timing(PRIVACY))
+    service.send(*(add(i) for i in range(20)))
+    return service
+
+
+def test_publish_every_spaces_the_releases(service):
+    service.restart(with_timing('publish_every = "10s"'))
+    service.wait(10)
+    service.send(add(50))
+    assert service.wait(9) == []
+    assert kinds(service.wait(1)) == ["release"]
+    assert service.wait(100) == []
+
+
+def test_a_deletion_does_not_wait_for_a_period_longer_than_erasure_allows(service):
+    service.restart(with_timing('publish_every = "30d"'))
+    service.send(publish())
+    service.wait()
+    service.send(delete(1))
+    assert service.wait(6 * HOUR - 1) == []
+    assert kinds(service.wait(1)) == ["release", "receipt"]
+
+
+def test_a_deletion_during_a_release_is_not_credited_to_it(service):
+    service.send(add(50))
+    finish = in_flight(service)
+    assert service.send(delete(50), delete("unknown")) == []
+    assert [(r.version, r.records) for r in finish()] == [(2, 21)]
+    release, *receipts = service.wait()
+    assert (release.records, [r.version for r in receipts]) == (20, [3, 3])
+
+
+def test_after_a_crash_open_requests_close_with_their_own_facts(service):
+    service.send(delete(1, request="a"))
+    in_flight(service)
+    service.send(delete(2, request="b"))
+    service.now += 500
+    service.restart()
+    release, *receipts = service.wait(0)
+    assert [(r.request, r.removed, r.version) for r in receipts] == [
+        ("a", 1, release.version),
+        ("b", 1, release.version),
+    ]
+    assert {r.received_at for r in receipts} == {"2027-01-15T08:00:01.000Z"}
+    assert not [key for key in service.entries if key.startswith(b"request/")]
+
+
+def test_a_restart_with_nothing_owed_publishes_nothing(service):
+    service.restart()
+    assert service.wait() == []
+
+
+def test_a_statement_covers_only_receipts_issued_before_its_round(service):
+    service.send(delete(1), delete(2))
+    service.wait()
+    assert service.erase() == []
+    service.wait(6 * HOUR)
+    debts = service.shard.models["m"].releases.debts
+    claimed = debts.claim(service.now)
+    service.send(delete(3))
+    service.wait()
+    debts.discharge(claimed, ("memory",), service.now)
+    assert [s.through_sequence for s in service.commit()] == [2]
+    service.restart()
+    service.wait(6 * HOUR)
+    assert [s.through_sequence for s in service.erase()] == [3]
+    service.keyring.public_keys.verify(service.outputs[-1].data)
+
+
+def test_the_ledger_does_not_grow_with_the_number_of_receipts(service):
+    for id in range(200):
+        service.send(delete(id))
+        service.wait()
+    assert len(service.shard.models["m"].releases.ledger.debts) == 1
+
+
+def test_a_private_model_releases_only_on_publish_and_hides_its_size(private):
+    assert private.wait(1000) == []
+    private.send(publish())
+    [release] = private.wait(0)
+    assert (release.records, release.position, release.spent) == (100, None, 1)
+    private.send(add(50), add(1, record={"x": 9, "y": "yes"}))
+    assert private.wait(100 * HOUR) == []
+
+
+def test_the_budget_survives_a_restart_and_a_drop(private):
+    for _ in range(2):
+        private.send(publish())
+        private.wait()
+        private.restart()
+    private.send(drop())
+    assert [w.reason for w in private.wait(0)] == ["dropped"]
+    assert private.send(publish())[0].code == "budget_spent"
+
+
+def test_a_release_in_flight_counts_against_the_budget(private):
+    private.send(publish())
+    private.wait()
+    private.send(publish())
+    finish = in_flight(private)
+    assert private.send(publish())[0].code == "budget_spent"
+    [receipt] = private.send(delete(1))
+    assert finish()[0].version == 2
+    [withdrawal] = private.wait(0)
+    assert (receipt.version, withdrawal.version) == (3, 3)
+    assert withdrawal.reason.startswith("budget_spent")
+
+
+@pytest.mark.parametrize("id", [1, "unknown"])
+def test_a_private_model_is_withdrawn_if_no_release_comes_in_time(private, id):
+    private.send(publish())
+    private.wait()
+    [receipt] = private.send(delete(id))
+    assert (receipt.version, receipt.release_hash) == (2, None)
+    assert private.wait(19 * HOUR) == []
+    assert private.erase() == []  # version 1 is still out
+    [withdrawal] = private.wait(HOUR)
+    assert (withdrawal.version, withdrawal.spent) == (2, 1)
+    assert [s.through_sequence for s in private.erase()] == [1]
+
+
+def test_a_private_period_starts_with_the_first_publish_and_ignores_the_data():
+    service = MemoryService(with_timing(PRIVACY + '\npublish_every = "1h"'))
+    assert service.wait(2 * HOUR) == []
+    service.send(publish())
+    assert kinds(service.wait(0) + service.wait(HOUR - 1)) == ["release"]
+    assert kinds(service.wait(1)) == ["release"]
+    assert service.wait(5 * HOUR) == []

@@ -1,0 +1,39 @@
+import pytest
+
+from support.service import small_models
+from unlearnd.schemas.config_file import load_config, parse_config
+from unlearnd.schemas.errors import ConfigError
+
+GOOD = small_models("m")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("l2 =", "nois =", "models.m: unknown key 'nois'; did you mean 'noise'"),
+        ("{ range", "{ rang", "models.m.features.x: unknown key 'rang'; did you mean 'range'"),
+        ("l2 = 0.01", "l2 = -1", r"models.m.l2: Expected `float` > 0"),
+        ("l2 = 0.01", "l2 = nan", "models.m.l2"),
+        ("l2 = 0.01", 'method = "cheked"', "did you mean 'checked'"),
+        ('"logistic"', '"ridge"', 'needs loss = "logistic" or "softmax"'),
+        ("[0, 100]", "[100, 0]", "features.x: range needs .* rising"),
+        ("[0, 100]", "[0, inf]", "features.x: range needs .* finite"),
+        ('"0s"', '"soon"', "not a duration"),
+        ("\nx =", "\ny =", "cannot be a feature too"),
+        ("l2 = 0.01", "l2 = ", "not valid TOML.*line 5"),
+    ],
+)
+def test_an_error_names_the_place_and_the_fix(old, new, message):
+    with pytest.raises(ConfigError, match=message):
+        parse_config(GOOD.replace(old, new))
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    path = tmp_path / "unlearnd.toml"
+    path.write_text(GOOD, encoding="utf-8-sig", newline="\r\n")
+    assert load_config(path) == parse_config(GOOD)
+
+
+def test_a_missing_file_points_to_init(tmp_path):
+    with pytest.raises(ConfigError, match="unlearnd init"):
+        load_config(tmp_path / "unlearnd.toml")

@@ -1,0 +1,143 @@
+"""Erasure, checked on the bytes of the disk."""
+
+import asyncio
+import json
+import random
+import re
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from support.events import add, delete, forget
+from support.processes import eventually
+from support.service import serving_here, small_models
+from support.topics import produce
+from unlearnd.client import AsyncClient
+from unlearnd.client.kafka.cluster import partition_of
+from unlearnd.engine.journal import Commit
+from unlearnd.schemas.outputs import Statement
+from unlearnd.workers.database import Database
+from unlearnd.workers.sqlite_journal import SqliteJournal
+
+
+def found_in(folders, markers):
+    found = set()
+    for path in (path for folder in folders for path in folder.rglob("*")):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            if not path.suffix.endswith("index"):  # large, sparse, and offsets only
+                data = path.read_bytes()
+                found |= {marker for marker in markers if marker in data}
+    return found
+
+
+def marked(id, subject, value):
+    return add(id, subject, record={"x": 1, "note": value, "y": "no"})
+
+
+def test_nothing_of_the_deleted_is_left_on_any_disk(deploy, either_broker):
+    deployment = deploy(small_models("m"), either_broker, top='erase_within = "30s"')
+    worker = deployment.start("--log-level", "debug")
+    folders = [deployment.home, *([either_broker.log_directory] if either_broker else [])]
+    names = ["id", "subject", "value", "id2", "subject2", "value2", "replaced", "rejected", "stray"]
+    marker = {name: f"{deployment.prefix}-marker-{name}-end" for name in [*names, "kept"]}
+    planted = [
+        marked(marker["id"], marker["subject"], marker["value"]),
+        marked(marker["id2"], marker["subject2"], marker["value2"]),
+        marked("changing", None, marker["replaced"]),
+        marked("staying", None, marker["kept"]),
+        add("bad", record={"x": marker["rejected"], "y": "no"}),
+        *map(add, range(300)),
+    ]
+    if either_broker:
+        elsewhere = 1 - partition_of("m", deployment.partitions)
+        produce(deployment, marked("stray", None, marker["stray"]), partition=elsewhere)
+    assert worker.http("/v1/events", json.dumps(planted).encode())[0] == 200
+    markers = {marker[name].encode() for name in names}
+    if either_broker:
+        assert found_in(folders, markers) == markers
+    else:  # ids, subjects and rejected events never reach the file at all
+        stored = {marker[name].encode() for name in ("value", "value2", "replaced")}
+        assert found_in(folders, markers) == stored
+
+    with worker.client() as client:
+        eventually(lambda: client.status().models[0].records == 304 + bool(either_broker))
+        old_model = json.dumps(client.publish("m").coefficients, separators=(",", ":")).encode()
+        assert found_in(folders, {old_model})
+        deletions = [
+            marked("changing", None, "a"),
+            delete(marker["id"], request="r"),
+            delete("stray", request="r"),
+            forget(marker["subject2"], model="m", request="r"),
+        ]
+        worker.http("/v1/events", json.dumps(deletions).encode())
+        eventually(lambda: worker.metric("unlearnd_oldest_unerased_seconds", model="m"))
+        assert client.status().models[0].erase_by is not None
+
+        eventually(lambda: isinstance([None, *client.receipts(request="r")][-1], Statement))
+        assert found_in(folders, markers | {old_model}) == set()
+        assert found_in(folders, {marker["kept"].encode()})
+        *receipts, statement = client.receipts(request="r")
+        assert (len(receipts), statement.through_sequence) == (3, 3)
+        assert statement.erased_at <= receipts[0].erase_by
+        status = client.status().models[0]
+        assert (status.erased_through, status.erase_by) == (3, None)
+    assert worker.metric("unlearnd_oldest_unerased_seconds", model="m") == 0
+
+
+async def secret_state(service):
+    """The bits of the secret parameters."""
+    hosted = service.agents.models["m"]
+    async with hosted.turn:
+        return await hosted.catch_up(lambda: hosted.model.learner.model.secret().tobytes())
+
+
+async def test_after_erasure_the_secret_equals_that_of_a_fresh_start(deploy, either_broker):
+    deployment = deploy(small_models("m"), either_broker, top='erase_within = "20s"')
+    async with serving_here(deployment) as (service, url), AsyncClient(url) as client:
+        for start in range(0, 400, 100):
+            await client.add_many("m", [(i, add(i)["record"]) for i in range(start, start + 100)])
+        await client.delete_many("m", range(0, 100, 7))
+        unlearned = await secret_state(service)
+        while (await client.status()).models[0].erased_through < 15:
+            await asyncio.sleep(0.1)
+        erased = await secret_state(service)
+    async with serving_here(deployment) as (service, _):
+        assert unlearned != erased == await secret_state(service)
+
+
+async def test_no_stale_copy_survives_sqlites_page_splits(tmp_path):
+    """`secure_delete` alone fails this: rows that moved between pages leave copies behind."""
+    generator = random.Random(0)
+    with closing(Database(tmp_path / "journal.sqlite")) as database:
+        journal = SqliteJournal(database)
+        await journal.restore()
+        live, gone = {}, []
+        for round in range(40):
+            entries = {}
+            for key in generator.sample(sorted(live), len(live) // 3):
+                entries[key] = None
+                gone.append(live.pop(key))
+            for _ in range(500):
+                key, tag = generator.randbytes(16), b"<%012x>" % generator.getrandbits(48)
+                entries[key], live[key] = tag * generator.randint(1, 30 + round), tag
+            await journal.write(Commit(entries))
+        await journal.erase()
+        data = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert set(re.findall(rb"<[0-9a-f]{12}>", data)) == set(live.values())
+    assert len(gone) > 10_000
+
+
+@pytest.mark.timeout(60)
+def test_no_statement_is_signed_while_a_reader_keeps_the_old_pages(deploy):
+    deployment = deploy(small_models("m"), top='erase_within = "2s"')
+    with deployment.start().client() as client:
+        client.add_many("m", [(i, add(i)["record"]) for i in range(5)])
+        with closing(sqlite3.connect(deployment.data / "journal.sqlite")) as backup:
+            backup.execute("BEGIN")
+            backup.execute("SELECT count(*) FROM entries").fetchall()
+            client.delete("m", 1)
+            time.sleep(2.5)
+            assert client.status().models[0].erased_through == 0
+        eventually(lambda: client.status().models[0].erased_through == 1)

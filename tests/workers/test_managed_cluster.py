@@ -1,0 +1,63 @@
+"""SASL over TLS, as a principal with no more rights than `unlearnd topics` asks for."""
+
+import os
+import subprocess
+
+import pytest
+
+from support.broker import PASSWORD, USER
+from support.events import add
+from support.processes import eventually
+from support.service import run, small_models
+from unlearnd.client import connect
+
+DELAYS = 'retention_check_interval = "1s"\ncleaner_backoff = "500ms"'
+
+
+@pytest.fixture
+def managed(deploy, broker, monkeypatch):
+    monkeypatch.setenv("UNLEARND_KAFKA_PASSWORD", PASSWORD)
+    deployment = deploy(small_models("m"), broker, partitions=1)
+    security = {
+        "security_protocol": "SASL_SSL",
+        "sasl_plain_username": USER,
+        "ca_file": broker.ca_file,
+    }
+
+    def configure(extra):
+        keys = "".join(f'{key} = "{value}"\n' for key, value in security.items())
+        deployment.configure(small_models("m"), 'erase_within = "20s"', keys + extra)
+
+    def refusal(**env):
+        result = run(
+            *deployment.arguments(), "--kafka", broker.secure_address, "--port", 0, env=env
+        )
+        assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+        return result.stderr
+
+    query = "&".join(f"{key}={value}" for key, value in security.items())
+    url = f"kafka://{broker.secure_address}?prefix={deployment.prefix}&{query}"
+    return deployment, configure, refusal, url
+
+
+def test_a_worker_runs_on_topics_that_someone_else_made(managed, broker):
+    deployment, configure, refusal, url = managed
+    configure("")
+    assert "security settings" in refusal(UNLEARND_KAFKA_PASSWORD="wrong")
+    assert "give it as cleaner_backoff" in refusal()
+    configure(DELAYS)
+    assert "`unlearnd topics`" in refusal()
+
+    script = run("topics", "--config", deployment.config, "--replication", 1).stdout
+    tools = {"kafka-topics.sh": "TopicCommand", "kafka-acls.sh": "AclCommand"}
+    for name, main in tools.items():
+        script = script.replace(name, broker.tool(main))
+    env = os.environ | {"BROKERS": broker.address, "PRINCIPAL": f"User:{USER}"}
+    subprocess.run(["bash", "-ec", script], env=env, check=True, capture_output=True)
+
+    worker = deployment.start("--kafka", broker.secure_address)
+    with connect(url) as client, worker.client() as http:
+        client.add_many("m", [(i, add(i)["record"]) for i in range(5)])
+        assert client.delete("m", 1).removed == 1
+        eventually(lambda: http.status().models[0].erased_through == 1)
+    assert PASSWORD not in worker.log.read_text()
