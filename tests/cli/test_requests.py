@@ -65,7 +65,8 @@ def test_a_request_from_receipt_to_erasure(deploy, start, tmp_path, monkeypatch)
     assert [line["type"] for line in lines(found)] == ["receipt", "receipt", "erased"]
     assert lines(unlearnd("receipts", "--since", "2999-01-01")) == []
 
-    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 60)
+    later = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: later)
     assert "OVERDUE" in unlearnd(*offline, stdin=result.stdout, code=3).stdout
     assert "OVERDUE" not in unlearnd(*offline, stdin=found.stdout).stdout
 

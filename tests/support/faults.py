@@ -50,7 +50,7 @@ class Script:
         model, roll = self.random.choice(MODELS), self.random.random()
         records = self.records[model]
         id = step // 10 + self.random.randrange(200)
-        # A forget crosses partitions, so only ids with no subject have an order to be readmitted in.
+        # A forget crosses partitions, so only ids with no subject are readmitted.
         subject = f"s{id // 6}" if id % 2 else None
         if roll < 0.75:
             record, readmit = small_record(step), subject is None and roll < 0.3
