@@ -65,20 +65,20 @@ def _rows(text: str) -> list[_Row]:
 
 
 def _domain(headers: Sequence[_Row], features: Sequence[Feature]) -> Domain:
-    unused = {feature.name: feature for feature in features}
+    unused = list(features)
     first_line, points = headers[0][0], len(headers[0][1]) - 1
     if points > MAX_POINTS:
         raise ConfigError(f"it has {points:,} points, and the limit is {MAX_POINTS:,}")
     parts, cells = [], []
     for line, (name, *values) in headers:
         # A lone feature's header needs no name, so its corner may say "rule" or nothing.
-        feature = features[0] if len(features) == 1 else unused.pop(name, None)
-        if feature is None:
-            wanted = " or ".join(map(repr, unused))
-            raise ConfigError(f"line {line} must be the header row of {wanted}, not {name!r}")
+        place = _match([name], [feature.name for feature in unused]).get(name)
+        if place is None and (len(features) > 1 or _is_point(name, features[0])):
+            wanted = " or ".join(repr(feature.name) for feature in unused)
+            raise ConfigError(f"line {line} must be a header that starts {wanted}, not {name!r}")
         if len(values) != points:
             raise ConfigError(f"line {line} has {len(values)} values for {points} points")
-        part, own = _header(feature, values, line)
+        part, own = _header(unused.pop(place or 0), values, line)
         parts.append(part)
         cells.append(own)
     listed = list(zip(*cells, strict=True))
@@ -89,6 +89,13 @@ def _domain(headers: Sequence[_Row], features: Sequence[Feature]) -> Domain:
                 "same point; each needs a value of its own"
             )
     return Combinations(parts, listed)
+
+
+def _is_point(corner: str, feature: Feature) -> bool:
+    """A point in the corner shows that the table lacks its column of names."""
+    with suppress(ConfigError):
+        return bool(_header(feature, [corner], 0))
+    return False
 
 
 def _header(feature: Feature, values: Sequence[str], line: int) -> tuple[Domain, list[int]]:
@@ -131,14 +138,17 @@ def _matrix(rules: Sequence[_Row], classes: Sequence[Class]) -> Labels:
 
 
 def _match(cells: Iterable[str], declared: Sequence[Class]) -> dict[str, int]:
-    """The place of each cell that spells a declared string, boolean or number."""
+    """The place of each cell that spells a declared string, boolean or number, in any case."""
     categories = Categories("", declared)
+    folded = [value.casefold() if isinstance(value, str) else None for value in declared]
     places: dict[str, int] = {}
     for cell in cells:
         for read in (str, _boolean, int, _number):
             with suppress(ValueError):
                 if (place := categories.read(read(cell))) != categories.other:
                     places.setdefault(cell, place)
+        if cell not in places and folded.count(cell.casefold()) == 1:
+            places[cell] = folded.index(cell.casefold())
     return places
 
 

@@ -34,6 +34,7 @@ def read(text, features=(PLAN, AGE), classes=CLASSES):
         TABLE.replace("-1", "0"),
         TABLE.replace("-1", "−1").replace(",1,", ",+1.0,"),
         TABLE.replace("-1", "stay").replace(",1,", ",leave,").replace(",1\n", ",leave\n"),
+        TABLE.replace("plan,free,free", "PLAN,Free,FREE"),
         "Retention rules\n\n" + TABLE,
         "sep=;\n" + TABLE.replace(",", ";"),
         TABLE + "the same again,-1,1,-1,1\n",
@@ -50,6 +51,12 @@ def test_spellings_of_one_table(text):
 def test_the_labels_own_classes_come_before_signs():
     assert read("rule,free,paid\na,1,0", [PLAN], classes=(1, 0))[1] == [[False, True]]
     assert read(",free,paid\na,TRUE,false", [PLAN], classes=(False, True))[1] == [[True, False]]
+
+
+@pytest.mark.parametrize(("header", "feature"), [("free,paid", PLAN), ("18,65", AGE)])
+def test_a_table_without_names_does_not_lose_its_first_point(header, feature):
+    with pytest.raises(ConfigError, match="line 1 must be a header that starts"):
+        read(f"{header}\n1,-1", [feature])
 
 
 def test_headers_take_numbers_booleans_and_dates():
@@ -69,7 +76,7 @@ def test_headers_take_numbers_booleans_and_dates():
     ("text", "message"),
     [
         ("", "a header row for each feature"),
-        (TABLE.replace("age", "years"), "line 2 must be the header row of 'age'"),
+        (TABLE.replace("age", "years"), "line 2 must be a header that starts 'age'"),
         (TABLE.replace("paid", "gold"), "line 1: 'gold' is not a category of 'plan'"),
         (TABLE.replace("65", "old"), "line 2: .* not 'old'"),
         (TABLE.replace("65", "nan"), "line 2: .* not 'nan'"),
