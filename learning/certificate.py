@@ -24,6 +24,8 @@ def distance_bound(
     on DᵀHD/n, `drift` on the reach from a to g, `reach` on that of D, and `margin` on that of
     any step as long as the radius.
     """
+    if drift == reach == 0:  # the residual is the true gradient
+        return residual / l2 if residual < math.inf else math.inf
     if not (drift + reach <= MAX_REACH and margin < 700):  # or the exponential overflows
         return math.inf
     # (e^τ − 1 − τ)/τ cancels badly near 0, where its series gives an upper bound.

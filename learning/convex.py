@@ -24,6 +24,7 @@ class ConvexLearner:
 
     def __init__(self, config: ModelConfig, seed: int | None = None) -> None:
         self._config = config
+        self._had_one_class = False
         self._encoder = encoder = Encoder(config.columns, config.label)
         self.model = ConvexModel(
             config.method, _settings(config, encoder, seed), encoder.width, encoder.sparse
@@ -57,6 +58,7 @@ class ConvexLearner:
         self.model.retrain()
 
     def release(self) -> Coefficients:
+        self._notice_one_class()
         coefficients: Coefficients = self.model.release().tolist()
         return coefficients
 
@@ -82,6 +84,16 @@ class ConvexLearner:
     def take_notices(self) -> list[str]:
         notices, self.model.method.notices = self.model.method.notices, []
         return notices
+
+    def _notice_one_class(self) -> None:
+        y = self.model.rows.y
+        # The first few labels nearly always settle it, and spare a pass over the rest.
+        alike = len(y) > 0 and bool((y[:256] == y[0]).all() and (y == y[0]).all())
+        if alike and not self._had_one_class and self._config.label.classes:
+            self.model.method.notices.append(
+                "all records have the same class, so the model cannot tell classes apart yet"
+            )
+        self._had_one_class = alike
 
 
 def _settings(config: ModelConfig, encoder: Encoder, seed: int | None) -> Settings:

@@ -11,7 +11,7 @@ from unlearnd.learning.losses import Loss
 from unlearnd.learning.objective import Objective
 
 ULP = 2.0**-52
-_BLOCK_ROWS = 2048  # few enough to stay in the cache while all their terms are computed
+_BLOCK_ROWS = 1024  # few enough to stay in the cache while all their terms are computed
 
 
 class Expansion:
@@ -29,7 +29,7 @@ class Expansion:
     def absorb(self, X: Matrix, y: Array, sign: int, size: float) -> None:
         """Add rows to the sums (+1) or take them out (−1). F then divides by `size`."""
         for block, labels in blocks(X, y):
-            scores = block @ self.point.T
+            scores = (self.point @ block.T).T  # laid out by class, which softmax sums faster
             self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
             self._gradient_sum += sign * (self._loss.slope(scores, labels).T @ block)
             self._rounding += rounding_growth(self._count, len(labels))

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from unlearnd.learning.arrays import Array
 
@@ -89,7 +89,7 @@ class Logistic(ScalarLoss):
         return losses
 
     def slope(self, scores: Array, y: Array) -> Array:
-        return np.asarray(np.tanh(scores / 2) / 2 + (0.5 - y))
+        return np.asarray(expit(scores) - y)
 
     def curvature(self, scores: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(scores))  # p(1 − p) would round to 0 where p rounds to 1
@@ -201,7 +201,7 @@ class Huber(ScalarLoss):
 
 def gram(X: Array, weights: Array) -> Array:
     """Σ weight·xxᵀ, written as AᵀA so that BLAS computes only one triangle."""
-    scaled = X * np.sqrt(weights)[:, None]
+    scaled: Array = np.einsum("nd,n->nd", X, np.sqrt(weights))
     return scaled.T @ scaled
 
 

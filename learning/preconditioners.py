@@ -13,8 +13,12 @@ from unlearnd.learning.objective import Objective
 
 Preconditioner: TypeAlias = Callable[[Array], Array]
 
-MAX_MATRIX_SIDE = 2048  # a larger square matrix takes too long to build and to invert
 SAMPLE_ROWS = 4096  # the fewest that a Hessian is estimated from
+
+
+def affords_matrix(side: int, rows: int) -> bool:
+    """Whether a square matrix fits in memory, and inverts in the time of a few dozen passes."""
+    return side <= 256 or (side <= 2048 and side * side <= 300 * rows)
 
 
 def precondition(objective: Objective, theta: Array) -> Preconditioner:
@@ -23,9 +27,9 @@ def precondition(objective: Objective, theta: Array) -> Preconditioner:
     if sparse.issparse(objective.X):
         return _diagonal(objective, theta)
     sample = objective.thinned(count // max(SAMPLE_ROWS, 8 * width, count // 16))
-    if theta.size <= MAX_MATRIX_SIDE:
+    if affords_matrix(theta.size, count):
         return _inverse(sample, theta)
-    return _kronecker(sample, theta) if width <= MAX_MATRIX_SIDE else _diagonal(sample, theta)
+    return _kronecker(sample, theta) if affords_matrix(width, count) else _diagonal(sample, theta)
 
 
 def _inverse(objective: Objective, theta: Array) -> Preconditioner:

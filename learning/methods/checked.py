@@ -1,18 +1,22 @@
 """The default method: move θ cheaply, then check how far it is from the optimum.
 
-This file decides when a certificate is owed, and how tight. `anchored` and `wide` get one.
+This file decides when a certificate is owed, and how tight. `trackers` gets one.
 """
 
 import math
-from abc import abstractmethod
 
 import numpy as np
 
+from unlearnd.learning.anchor import Anchor
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.learner import Uncertified
+from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.methods.base import Method, Settings
 from unlearnd.learning.noise import gaussian_sigma
-from unlearnd.learning.rows import Batch, Rows
+from unlearnd.learning.preconditioners import affords_matrix
+from unlearnd.learning.rows import Batch, DenseRows, RecordId, Rows
+from unlearnd.learning.solvers import Solver
+from unlearnd.learning.trackers import Anchored, Wide
 from unlearnd.schemas.errors import ConfigError
 
 TRAINING_SHARE = 1 / 1000  # of Δ: how close training from scratch comes to the optimum
@@ -23,6 +27,8 @@ JOINT_RELEASES = 240
 
 class Checked(Method):
     """Keeps sums over the rows current, until so many rows change that a pass is as cheap."""
+
+    _tracker: Anchored | Wide
 
     def __init__(self, settings: Settings, rows: Rows) -> None:
         super().__init__(settings, rows)
@@ -36,6 +42,7 @@ class Checked(Method):
         self.tolerance = (1 - TRAINING_SHARE) * hidden
         if settings.privacy:
             self.tolerance = min(self.tolerance, settings.privacy.tolerance)
+        self._owed = math.inf  # a tighter tolerance, while training has yet to meet it
         self._current = False  # whether `bound` is for the current rows
         self._followed = range(0)  # the numbers of rows that the sums may follow; none if stale
         self._joint_releases: int | None = None  # since the secret state first saw a deletion
@@ -43,7 +50,8 @@ class Checked(Method):
     def _train(self) -> None:
         self._joint_releases = None
         self._start_over(np.zeros(self.shape))
-        self._certify(TRAINING_SHARE * self.tolerance)
+        self._owed = TRAINING_SHARE * self.tolerance
+        self._certify(self._owed)
 
     def update(self, removed: Batch, added: Batch) -> None:
         self._current = False
@@ -52,9 +60,23 @@ class Checked(Method):
         else:
             for batch, sign in (added, +1), (removed, -1):
                 if batch.ids:
-                    self._absorb(batch, sign)
+                    self._tracker.sums.absorb(batch.X, batch.y, sign, self.size)
         if removed.ids:  # adds can wait for a release, so that a load shares one solve
             self._certify_deletion()
+
+    def delete(self, id: RecordId) -> None:
+        rows, loss, sums = self.rows, self.loss, self._tracker.sums
+        if (
+            type(sums) is Anchor
+            and type(rows) is DenseRows
+            and isinstance(loss, ScalarLoss)
+            and len(rows.ids) - 1 in self._followed
+        ):
+            x, y = rows.pop(id)
+            sums.remove_row(loss, x, y, self.size)
+            self._certify_deletion()
+        else:
+            super().delete(id)
 
     def secret(self) -> Array:
         return self._within(self.tolerance)
@@ -77,34 +99,34 @@ class Checked(Method):
             self._certify(tolerance)
         if not self.bound < tolerance:
             raise Uncertified(
-                f"uncertified: no model could be proved within {tolerance:.3g} of the optimum; "
-                "raise l2 or noise"
+                "uncertified: no model could be proved close enough to the optimum for this "
+                "noise; raise l2 or noise"
             )
-        return self._theta()
+        return self._tracker.theta
 
     def _certify(self, tolerance: float) -> None:
         if not self._followed:
-            self._start_over(self._theta())
-        bound = self._tighten(tolerance)
-        self.bound = bound if bound < tolerance else math.inf
+            self._start_over(self._tracker.theta)
+        tolerance = min(tolerance, self._owed)
+        if (bound := self._tracker.settle(tolerance)) >= tolerance:
+            bound = self._tracker.solve(self.objective, tolerance)
+            self._count_passes()
+        if bound < tolerance:
+            self.bound, self._owed = bound, math.inf
+        else:
+            self.bound = math.inf
         self._current = True
 
     def _start_over(self, start: Array) -> None:
-        self._sum_afresh(start)
-        self._followed = range(len(self.rows) // 2, 2 * len(self.rows) + 1)
+        count, objective = len(self.rows), self.objective
+        self._solver = Solver()
+        if isinstance(self.rows, DenseRows) and affords_matrix(start.size, count):
+            self._tracker = Anchored(objective, start, self._solver, self.settings.row_limits)
+        else:
+            self._tracker = Wide(objective, start, self._solver)
+        self._followed = range(count // 2, 2 * count + 1)
+        self._count_passes()
 
-    @abstractmethod
-    def _sum_afresh(self, start: Array) -> None:
-        """Discard everything, move from `start` to near the optimum, and take the sums there."""
-
-    @abstractmethod
-    def _absorb(self, batch: Batch, sign: int) -> None:
-        """Add rows to the sums (+1), or take them out (−1)."""
-
-    @abstractmethod
-    def _tighten(self, tolerance: float) -> float:
-        """Move θ to within the tolerance and return its bound, which is larger on failure."""
-
-    @abstractmethod
-    def _theta(self) -> Array:
-        """A copy of θ."""
+    def _count_passes(self) -> None:
+        self.passes += self._solver.rows_read / (len(self.rows) or 1)
+        self._solver.rows_read = 0
