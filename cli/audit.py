@@ -2,6 +2,7 @@
 
 import heapq
 import random
+import textwrap
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ from unlearnd.schemas.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, StorageError
 
 FORMAT = 1
+_COLOURS = {"pass": "green", "fail": "red", "warn": "yellow"}
 
 
 @click.command()
@@ -107,7 +109,9 @@ def audit(
     }
     _write(output, pages)
     for finding in findings(context, results):
-        click.echo(f"{finding.status.upper():5} {finding.answer}")
+        status = click.style(f"{finding.status.upper():5}", _COLOURS.get(finding.status), bold=True)
+        click.echo(f"{status} {finding.question}")
+        click.echo(textwrap.indent(textwrap.fill(finding.answer, 74), " " * 6))
     say(f"Wrote {' and '.join(str(output / page) for page in pages)}.")
     if not results.passed:
         raise click.ClickException("the guarantee does not hold on this data")

@@ -44,8 +44,9 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
         Finding(
             "pass" if test.passed else "fail",
             "Can a test tell unlearned from retrained?",
-            f"The strongest test proves ε ≥ {test.bound.epsilon:,.2f}, with "
-            f"{audit.confidence:.0%} confidence. The promise is ε ≤ {context.config.epsilon:g}.",
+            f"{'No better' if test.passed else 'Yes, better'} than the promised "
+            f"ε = {context.config.epsilon:g} allows. The test shows that ε is at least "
+            f"{test.bound.epsilon:,.2f}, with {audit.confidence:.0%} confidence.",
         ),
         Finding(
             "pass" if noise.passed else "fail",

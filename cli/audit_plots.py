@@ -35,7 +35,7 @@ def score_plot(bound: Bound) -> str:
     chart = Chart(
         "The test's scores for releases of the unlearned and of the retrained model",
         Axis("the test's score, in standard deviations", round_ticks(*_ends(bound.edges))),
-        Axis("releases", round_ticks(0, max(bound.unlearned + bound.retrained)), "{:,.0f}".format),
+        Axis("trials", round_ticks(0, max(bound.unlearned + bound.retrained)), "{:,.0f}".format),
     )
     for counts, style in (bound.retrained, "first"), (bound.unlearned, "second"):
         bins = zip(pairwise(bound.edges), counts, strict=True)

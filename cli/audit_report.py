@@ -32,6 +32,9 @@ def render(context: Context, audit: Audit) -> str:
         "tolerance": f"{audit.distances.deletions[-1].tolerance:.3g}",
         "attempts": str(test.attempts),
         "worst_distance": share(test.distance),
+        "seen": "the next release"
+        if test.releases == 1
+        else f"the next {test.releases} releases together",
         "trials": f"{test.bound.trials:,}",
         "assumption_free": f"{test.bound.assumption_free:.2f}",
         "noise_samples": f"{audit.noise.samples:,}",

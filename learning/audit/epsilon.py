@@ -6,7 +6,9 @@ fresh releases of each on the line between them: for Gaussian noise no test is s
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +16,23 @@ from scipy.special import ndtri
 from scipy.stats import chi2
 
 from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import CONFIDENCE, Draw, Lab, Subject, at_least, at_most
+from unlearnd.learning.audit.lab import (
+    CONFIDENCE,
+    Draw,
+    Lab,
+    Subject,
+    at_least,
+    at_most,
+    by_influence,
+)
 from unlearnd.learning.audit.outliers import outliers
 from unlearnd.learning.audit.reference import target
-from unlearnd.learning.methods.descent import Descent
 from unlearnd.learning.methods.distributed import Distributed
 from unlearnd.learning.noise import gaussian_epsilon, gaussian_sigma
 
+_JOINT_RELEASES = 100  # that the tester sees together, for scope = "all"
 _MOST_TRIALS = 50_000
-_MOST_VALUES, _MOST_PRIVATE_VALUES = 4_000_000, 20_000  # OpenDP's sampler is far slower
+_MOST_VALUES, _MOST_PRIVATE_VALUES = 5_000_000, 10_000  # OpenDP's sampler is far slower
 _THRESHOLDS = np.arange(7) / 2  # in standard deviations above the midpoint
 
 
@@ -30,7 +40,7 @@ _THRESHOLDS = np.arange(7) / 2  # in standard deviations above the midpoint
 class Bound:
     epsilon: float  # for Gaussian noise, or `assumption_free` if that is larger
     assumption_free: float  # from the definition alone
-    trials: int  # releases of each model
+    trials: int  # for each model
     edges: list[float]  # of a histogram of the test's scores, in standard deviations
     unlearned: list[int]
     retrained: list[int]
@@ -40,7 +50,8 @@ class Bound:
 class EpsilonTest:
     attempts: int
     copies: int  # of the outlier, in the attempt that was kept
-    distance: float  # that it left, as a share of Δ
+    releases: int  # in one trial
+    distance: float  # that the attempt left in those releases together, as a share of Δ
     bound: Bound
     # Controls, which show what the same test finds when the guarantee is broken on purpose.
     if_deletion_ignored: float
@@ -57,30 +68,43 @@ class NoiseTest:
 
 
 class _Attempt(NamedTuple):
-    distance: float
     copies: int
     before: Array
-    after: Draw
+    after: Draw  # its mean has a row for each release that the promise covers together
     retrained: Array
-    needed_sigma: float
+    tolerance: float
+    claimed_sigma: float
+
+    @property
+    def distance(self) -> float:
+        return float(np.linalg.norm(self.after.mean - self.retrained)) / self.tolerance
+
+    @property
+    def pull(self) -> float:
+        return float(np.linalg.norm(self.before - self.retrained))
 
 
 def attack(lab: Lab) -> tuple[EpsilonTest, NoiseTest]:
     subject = Subject(lab)
     attempts = _plant_and_delete(lab, subject)
-    best = max(attempts, key=lambda attempt: attempt.distance)
+    best = loudest = next(attempts)
+    count = 1
+    for attempt in attempts:
+        best = max(best, attempt, key=attrgetter("distance"))
+        loudest = max(loudest, attempt, key=attrgetter("pull"))
+        count += 1
     bound = _test(lab, subject, best.after, best.retrained)
-    loudest = max(attempts, key=lambda attempt: np.linalg.norm(attempt.before - attempt.retrained))
     ignored = _test(lab, subject, Draw(loudest.before, loudest.after.sigma), loudest.retrained)
     quiet = _test(lab, subject, Draw(best.after.mean, best.after.sigma / 10), best.retrained)
     test = EpsilonTest(
-        attempts=len(attempts),
+        attempts=count,
         copies=best.copies,
+        releases=len(best.after.mean),
         distance=best.distance,
         bound=bound,
         if_deletion_ignored=ignored.epsilon,
         if_tenth_of_noise=quiet.epsilon,
-        passed=bound.epsilon <= lab.config.epsilon,
+        passed=bound.epsilon <= lab.config.epsilon and best.distance <= 1,
     )
     return test, _measure_noise(lab, subject, best)
 
@@ -100,29 +124,36 @@ def lower_bound(unlearned: Array, retrained: Array, thresholds: Array, delta: fl
     return Bound(max(plain, gaussian_epsilon(shift, delta)), plain, trials, edges.tolist(), *counts)
 
 
-def _plant_and_delete(lab: Lab, subject: Subject) -> list[_Attempt]:
-    method = subject.method
+def _plant_and_delete(lab: Lab, subject: Subject) -> Iterator[_Attempt]:
+    method, privacy = subject.method, lab.config.privacy
     subject.add(lab.records)
+    releases = _JOINT_RELEASES if method.scope == "all" else 1
+    releases = min(releases, privacy.releases) if privacy else releases
     targets: dict[float, Array] = {}
-    attempts = []
-    # The paper's methods answer a burst by retraining, which would leave nothing to find.
-    for planted in lab.rounds(outliers(lab, method.secret(), isinstance(method, Descent))):
+    stand_in = int(by_influence(lab, subject)[-1])
+    ordinary = lab.select([stand_in])
+    for planted in lab.rounds(outliers(lab, method, stand_in)):
         subject.add(planted)
         subject.model.retrain()  # so that the outliers are in every part of the secret state
         before = method.secret().copy()
-        subject.delete(planted.ids)
-        after = subject.release()
+        if stand_in in planted.ids:
+            subject.add(ordinary)
+        else:
+            subject.delete(planted.ids)
+        draws = [subject.release()]
+        while len(draws) < releases:
+            subject.add(ordinary)  # a change that moves nothing, but earns fresh noise
+            draws.append(subject.release())
         if method.l2 not in targets or isinstance(method, Distributed):
             targets[method.l2] = target(method, lab.records)
-        retrained = targets[method.l2]
-        hiding = method.tolerance * gaussian_sigma(lab.config.epsilon, lab.config.delta)
-        distance = float(np.linalg.norm(after.mean - retrained)) / method.tolerance
-        needed = max(method.sigma, hiding)
-        attempts.append(_Attempt(distance, len(planted.ids), before, after, retrained, needed))
-    return attempts
+        after = Draw(np.array([draw.mean for draw in draws]), min(draw.sigma for draw in draws))
+        yield _Attempt(
+            len(planted.ids), before, after, targets[method.l2], method.tolerance, method.sigma
+        )
 
 
 def _test(lab: Lab, subject: Subject, unlearned: Draw, retrained: Array) -> Bound:
+    retrained = np.broadcast_to(retrained, unlearned.mean.shape)
     # Noise is drawn only for the coordinates that carry the difference.
     difference = (unlearned.mean - retrained).ravel()
     order = np.argsort(-np.abs(difference))
@@ -148,11 +179,13 @@ def _test(lab: Lab, subject: Subject, unlearned: Draw, retrained: Array) -> Boun
 
 
 def _measure_noise(lab: Lab, subject: Subject, attempt: _Attempt) -> NoiseTest:
-    mean = attempt.after.mean
-    noise = subject.repeat(attempt.after, max(1, _most_values(lab) // mean.size)) - mean
+    hiding = attempt.tolerance * gaussian_sigma(lab.config.epsilon, lab.config.delta)
+    needed = max(attempt.claimed_sigma, hiding)
+    draw = Draw(attempt.after.mean[0], attempt.after.sigma)
+    noise = subject.repeat(draw, math.ceil(_most_values(lab) / 10 / draw.mean.size)) - draw.mean
     measured = float(np.sqrt(np.mean(noise**2)))
-    least = attempt.needed_sigma * math.sqrt(chi2.ppf(1e-6, noise.size) / noise.size)
-    return NoiseTest(measured, attempt.needed_sigma, noise.size, passed=measured >= least)
+    least = needed * math.sqrt(chi2.ppf(1e-6, noise.size) / noise.size)
+    return NoiseTest(measured, needed, noise.size, passed=measured >= least)
 
 
 def _most_values(lab: Lab) -> int:

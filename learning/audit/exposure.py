@@ -102,11 +102,14 @@ class _Observer:
         _, X, y = lab.records
         theta, objective = subject.method.secret(), objective_of(subject.method, lab.records)
         curvature = hessian(objective, theta)
+        identity = aslinearoperator(sparse.eye_array(theta.size))
         if theta.size <= _LARGEST_MATRIX:
-            curvature = aslinearoperator(curvature @ np.eye(theta.size))
+            identity = np.eye(theta.size)
+            curvature = curvature @ identity
         self._summed = objective.size * curvature
+        self._squared = self._summed @ self._summed
         # A record's gradient varies as the loss curves, up to a factor that matching traces gives.
-        bare = curvature - objective.l2 * aslinearoperator(sparse.eye_array(theta.size))
+        bare = curvature - objective.l2 * identity
         probes = lab.random.choice([-1.0, 1.0], (theta.size, 8))
         trace = np.vdot(probes, bare @ probes) / 8
         slopes = objective.loss.slope(X @ theta.T, y).reshape(len(y), -1)
@@ -117,9 +120,9 @@ class _Observer:
 
     def rebuild(self, shift: Array, variance: float) -> Array:
         """Wiener's estimate of the record's gradient: a multiple of its row for each class."""
-        A, prior = self._summed, self._prior
-        weights = cg(prior + variance * (A @ A), shift.ravel(), rtol=1e-6, maxiter=150)[0]
-        return np.asarray((prior @ (A @ weights)).reshape(-1, shift.shape[-1]))
+        spread = self._prior + variance * self._squared
+        weights = cg(spread, shift.ravel(), rtol=1e-6, maxiter=150)[0]
+        return np.asarray((self._prior @ (self._summed @ weights)).reshape(-1, shift.shape[-1]))
 
     def likeness(self, gradient: Array, rows: Array) -> Array:
         """Cosines without what all records share, which anyone could guess."""

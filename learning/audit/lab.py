@@ -59,9 +59,12 @@ class Subject:
         self.method.noise = self._tap = _Tap(self.method.noise)
 
     def add(self, records: Batch) -> None:
-        X = sparse.csr_array(records.X)
-        dense = isinstance(self.model.rows, DenseRows)
-        self.model.change((), records._replace(X=X.toarray() if dense else X))
+        X = records.X
+        if not isinstance(self.model.rows, DenseRows):
+            X = sparse.csr_array(X)
+        elif sparse.issparse(X):
+            X = X.toarray()
+        self.model.change((), records._replace(X=X))
 
     def delete(self, ids: Sequence[RecordId]) -> None:
         self.model.change(ids, self.model.rows.nothing)

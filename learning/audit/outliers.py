@@ -8,29 +8,34 @@ from scipy import sparse
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.audit.lab import Lab
 from unlearnd.learning.features import Encoder
+from unlearnd.learning.methods.base import Method
+from unlearnd.learning.methods.descent import Descent
 from unlearnd.learning.rows import Batch
 
-# (copies, length). A solver stops once it is inside its tolerance, so the strongest outlier need
-# not be the worst. With steps this close, one of them leaves a good part of the tolerance.
-_STRENGTHS = [
-    *((copies, 1.0) for copies in (8, 1, 2, 3, 5, 16, 32)),
-    *((1, 0.6**power) for power in range(1, 14)),
-]
+_COPIES = (8, 1, 2, 3, 5, 16, 32)
+_FADING = 0.6
 _WIDEST_EIGENPROBLEM = 2000
 
 
-def outliers(lab: Lab, theta: Array, one_at_a_time: bool) -> Iterator[Batch]:
-    """Groups of equal rows with new ids, and the label that the model θ expects least."""
+def outliers(lab: Lab, method: Method, stand_in: int) -> Iterator[Batch]:
+    """Groups of equal rows, with the label that the model expects least.
+
+    A solver stops once it is inside its tolerance, so the strongest outlier need not be the worst.
+    Faint ones follow, until one is too faint to be acted on. They borrow the id `stand_in`, so
+    that taking them out changes nothing else, not even the number of records.
+    """
     row = _within_limits(lab, _least_known_direction(lab))
-    score, first = theta @ row, len(lab.records.y)
+    score, first = method.secret() @ row, len(lab.records.y)
     if lab.config.loss == "softmax":
         label = float(score.argmin())
     else:
         label = 1.0 if score < 0 else 0.0 if lab.config.loss == "logistic" else -1.0
-    for copies, length in _STRENGTHS:
-        if copies == 1 or not one_at_a_time:
-            rows = np.tile(length * row, (copies, 1))
-            yield Batch(range(first, first + copies), rows, np.full(copies, label))
+    # The paper's methods answer a burst by retraining, which would leave nothing to find.
+    for copies in (1,) if isinstance(method, Descent) else _COPIES:
+        yield Batch(range(first, first + copies), np.tile(row, (copies, 1)), np.full(copies, label))
+    while np.linalg.norm(row) / (method.l2 * method.size) > method.tolerance / 32:
+        row = _FADING * row
+        yield Batch([stand_in], row[None], np.array([label]))
 
 
 def _least_known_direction(lab: Lab) -> Array:

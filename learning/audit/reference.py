@@ -31,8 +31,7 @@ def target(method: Method, records: Batch) -> Array:
 
 
 def objective_of(method: Method, records: Batch) -> Objective:
-    privacy = method.settings.privacy
-    size = privacy.records if privacy else max(len(records.y), 1)
+    size = method.size if method.settings.privacy else max(len(records.y), 1)
     return Objective(method.loss, method.l2, records.X, records.y, size)
 
 

@@ -1,0 +1,119 @@
+import csv
+import json
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from support import people
+from unlearnd.cli.main import main
+from unlearnd.learning.noise import Noise
+
+QUICK = ["--seconds", "0", "--seed", "1"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("unlearnd.learning.audit.epsilon._MOST_VALUES", 100_000)
+    monkeypatch.setattr("unlearnd.learning.audit.epsilon._MOST_PRIVATE_VALUES", 1000)
+    records = people.records(300)
+    with (tmp_path / "people.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, records[0])
+        writer.writeheader()
+        writer.writerows(records)
+    return tmp_path
+
+
+def audit(*words):
+    return CliRunner().invoke(main, ["audit", *words])
+
+
+def reports(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    return page, json.loads((folder / "report.json").read_bytes())
+
+
+def test_a_label_is_enough_for_a_self_contained_report(folder):
+    result = audit("people.csv", "--label", "rich", *QUICK)
+    assert result.exit_code == 0, result.output
+    assert result.stdout.count("PASS") == 3
+    page, figures = reports(folder / "audit")
+    assert (figures["passed"], figures["records"], figures["seed"]) == (True, 300, 1)
+    assert "The guarantee held" in page
+    assert page.count('role="img"') == 3
+    assert not re.search(r'<script|<link|src=|url\(|href="[^#]', page)
+    assert str(people.records(1)[0]["hours"])[:8] not in page + json.dumps(figures)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"loss": "softmax"},
+        {"loss": "ridge", "method": "perfect", "l2": 0.1, "iterations": 60},
+        {"loss": "huber", "privacy": "{ epsilon = 1, delta = 1e-6, releases = 1, records = 300 }"},
+    ],
+    ids=lambda settings: settings["loss"],
+)
+def test_a_config_is_audited_on_a_sample(folder, settings):
+    (folder / "unlearnd.toml").write_text(people.section(**settings))
+    result = audit("people.csv", "--rows", "100", "-o", "a/b", "--seconds", "0")
+    assert result.exit_code == 0, result.output
+    page, figures = reports(folder / "a/b")
+    assert (figures["records"], figures["config"]["loss"]) == (100, settings["loss"])
+    assert ("OpenDP" in page) == ("privacy" in settings)
+
+
+def test_a_cheat_fails_the_command_and_still_gets_its_report(folder, monkeypatch):
+    monkeypatch.setattr(Noise, "add", lambda self, theta, sigma: theta + 0.0)
+    result = audit("people.csv", "--label", "rich", *QUICK)
+    assert result.exit_code == 1
+    assert "FAIL  Is the noise really there?" in result.stdout
+    page, figures = reports(folder / "audit")
+    assert "The guarantee failed" in page
+    assert not figures["passed"]
+
+
+def test_exposure_comes_with_advice(folder):
+    (folder / "unlearnd.toml").write_text(people.section(noise=1e-5, scope="one"))
+    assert "WARN" in audit("people.csv", *QUICK).stdout
+    assert "releases = 10, records = 300 }" in reports(folder / "audit")[0]
+
+
+def test_names_stay_text(folder):
+    text = (folder / "people.csv").read_text().replace("height", "</pre><b>$style")
+    (folder / "a&b $x.csv").write_text(text)
+    assert audit("a&b $x.csv", "--label", "rich", *QUICK).exit_code == 0
+    page, _ = reports(folder / "audit")
+    assert "a&amp;b $x.csv" in page
+    assert "&lt;/pre&gt;&lt;b&gt;$style" in page
+
+
+@pytest.mark.parametrize(
+    ("words", "config", "message"),
+    [
+        ([], None, "give --label COLUMN, or --config FILE"),
+        (["--label", "rich", "--model", "m"], None, "not both"),
+        (["--label", "rich", "-o", "people.csv/out"], None, "cannot write to"),
+        (["--model", "other"], {}, "the config has ['m']"),
+        ([], {"method": "descent", "l2": 1e-8}, "too_much_work"),
+        (
+            [],
+            {"method": "littlestone", "privacy": "{ epsilon = 1, delta = 0.1, releases = 1 }"},
+            "littlestone",
+        ),
+    ],
+)
+def test_a_mistake_gets_one_clear_line(folder, words, config, message):
+    if config is not None:
+        (folder / "unlearnd.toml").write_text(people.section(**config))
+    result = audit("people.csv", *words)
+    assert isinstance(result.exception, SystemExit)
+    assert message in result.stderr
+
+
+def test_too_few_rows_are_refused(folder):
+    lines = (folder / "people.csv").read_text().splitlines()
+    (folder / "few.csv").write_text("\n".join(lines[:6]))
+    (folder / "unlearnd.toml").write_text(people.section())
+    assert "at least 20 good rows, not 5" in audit("few.csv").stderr
