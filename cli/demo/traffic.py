@@ -13,7 +13,7 @@ from unlearnd.schemas.events import Add, Delete, Event, Forget
 
 _PAUSE = 0.05  # seconds between messages
 _TIDE = 1500  # messages from one peak of sign-ups to the next
-_RETRY_EVERY = 400  # messages
+_RETRY_EVERY = 300  # deletions
 
 
 async def load(client: AsyncClient, model: str, rows: list[Row]) -> None:
@@ -31,7 +31,7 @@ async def flow(sample: Sample, client: AsyncClient) -> None:
 def messages(sample: Sample) -> Iterator[list[Event]]:
     """Rows come and go for ever. Those that went queue to come back, so that nothing grows."""
     model, inside, outside = sample.model, deque(sample.rows), deque(sample.spare)
-    tickets = (f"ticket-{number}" for number in itertools.count(1))
+    deletions = 0
     for turn in itertools.count(1):
         events: list[Event] = []
         if outside and random.random() < 0.5 + 0.35 * math.sin(math.tau * turn / _TIDE):
@@ -39,11 +39,13 @@ def messages(sample: Sample) -> Iterator[list[Event]]:
             events.append(_add(model, row, readmit=True))
         if len(inside) > len(sample.rows) // 2 and random.random() < 0.5:
             outside.append(row := inside.popleft())
+            deletions += 1
+            ticket = f"ticket-{deletions}"
             if row.subject and random.random() < 0.3:
-                events.append(Forget(model=model, subject=row.subject, request=next(tickets)))
+                events.append(Forget(model=model, subject=row.subject, request=ticket))
             else:
-                events.append(Delete(model=model, id=row.id, request=next(tickets)))
-            if turn % _RETRY_EVERY < 2:  # a stale import tries to bring it back, and is rejected
+                events.append(Delete(model=model, id=row.id, request=ticket))
+            if deletions % _RETRY_EVERY == 1:  # a stale import tries to bring it back, in vain
                 events.append(_add(model, row, readmit=False))
         yield events
 

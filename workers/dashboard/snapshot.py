@@ -1,0 +1,69 @@
+"""All that the page shows, in one answer. It waits for no broker, so it works in an outage."""
+
+import socket
+
+import msgspec
+
+from unlearnd.schemas.outputs import Guarantee, Rejection, Release
+from unlearnd.schemas.status import Status
+from unlearnd.schemas.times import seconds
+from unlearnd.workers.dashboard.charts import Charts, chart
+from unlearnd.workers.dashboard.history import History
+from unlearnd.workers.service import Service
+
+_ROWS = 6  # of each table
+
+
+class Focus(msgspec.Struct, frozen=True, kw_only=True):
+    """More about the model that is on show."""
+
+    name: str
+    classifies: bool
+    guarantee: Guarantee | None  # of the release that is being served
+    rule: str | None
+    charts: Charts | None  # only the worker that holds the model has them
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+    status: Status
+    worker: str
+    ready: bool
+    stalled: bool
+    erase_within: float
+    focus: Focus | None
+    proofs: list[msgspec.Raw]  # the latest receipts, then their erasure statements
+    rejections: list[Rejection]
+
+
+async def take_snapshot(
+    service: Service, history: History, model: str | None, span: str
+) -> Snapshot:
+    """With no such `model`, the focus is on the first, preferring one that is held here."""
+    status = await service.status()
+    focus = min(status.models, key=lambda m: (m.name != model, m.live is None), default=None)
+    rejections = [
+        msgspec.json.decode(data, type=Rejection) for data in await service.catalog.rejections(100)
+    ]
+    return Snapshot(
+        status=status,
+        worker=socket.gethostname(),
+        ready=service.ready(),
+        stalled=service.agents.watchdog.longest_wait > seconds(service.terms.config.stall_after),
+        erase_within=service.terms.erase_within,
+        focus=_focus(service, history, focus.name, span) if focus else None,
+        proofs=[msgspec.Raw(data) for data in await service.catalog.receipts(_ROWS)],
+        # This one is how a client learns that its adds to a private model are in.
+        rejections=[r for r in rejections if r.code != "private_model"][-_ROWS:],
+    )
+
+
+def _focus(service: Service, history: History, name: str, span: str) -> Focus:
+    config, latest = service.terms.config.models.get(name), service.catalog.latest.get(name)
+    release = latest.output if latest and isinstance(latest.output, Release) else None
+    return Focus(
+        name=name,
+        classifies=bool(config and config.label.classes),
+        guarantee=release.guarantee if release else None,
+        rule=release.rule.text if release and release.rule else None,
+        charts=chart(history.readings(name, span)) if name in service.agents.models else None,
+    )

@@ -1,0 +1,179 @@
+// What each card says. A card is a function of the model's figures, or nothing if it does not apply.
+
+import { compact, count, duration, figure, moment, percent, timeLeft, whole } from "./format.js";
+import { bursty, linear, logarithmic } from "./scales.js";
+
+const line = (name, values, style) => ({ name, values, style });
+
+function deletionTime({ charts, lines, live }) {
+  if (!charts) return null;
+  const speedUp = charts.deletions && live.retrain_seconds / charts.deletion_mean;
+  const retraining = live.retrain_seconds 
+    ? `a retraining ${duration(live.retrain_seconds)}`
+    : "the next erasure will time a retraining";
+  const details = [`99th percentile ${duration(charts.deletion_p99)}`, `mean ${duration(charts.deletion_mean)}`];
+  return {
+    title: "Time per deletion",
+    wide: true,
+    value: duration(charts.deletion_median),
+    unit: charts.deletions ? "median" : "",
+    badge: speedUp >= 2 && `${whole(speedUp)}× faster than retraining`,
+    note: [...(charts.deletions ? details : ["No deletions in this span"]), retraining].join(" · "),
+    chart: {
+      series: [
+        line("Median", lines.deletion_median, "main filled"),
+        line("99th percentile", lines.deletion_p99, "second"),
+        line("Retraining from scratch", lines.retrain_seconds, "limit"),
+      ],
+      scale: logarithmic,
+      format: duration,
+      blank: "Delete a record, and its time appears here",
+    },
+  };
+}
+
+function distance({ model, charts, lines, live }) {
+  if (!charts || !model.method) return null;
+  const title = "Certified distance from a retraining";
+  if (model.method === "littlestone") {
+    const note = "A rule is drawn from exact counts, so a deletion leaves nothing to bound.";
+    return { title, value: "Exact", note, ring: { share: 1, label: "0", caption: "distance" } };
+  }
+  const certified = live.distance_bound !== null;
+  return {
+    title,
+    tone: certified ? "" : "bad",
+    value: certified ? percent(live.distance_bound / live.tolerance) : "None",
+    unit: certified ? "of Δ" : "",
+    note: certified
+      ? `At most ${figure(live.distance_bound)}; the noise hides Δ = ${figure(live.tolerance)}`
+      : "No bound within Δ could be proved",
+    chart: {
+      series: [
+        line("Bound", lines.distance_bound, "main filled"),
+        line("Allowed, Δ", lines.at.map(() => live.tolerance), "limit"),
+      ],
+      scale: linear(),
+      format: figure,
+    },
+  };
+}
+
+function erasure({ model, now, eraseWithin }) {
+  const title = "Erasure";
+  const erased = `${whole(model.erased_through)} of ${count(model.receipts, "receipt")} erased`;
+  if (!model.erase_by) {
+    const note = model.receipts ? erased : "No deletion so far";
+    const ring = { share: 1, label: "✓", caption: "nothing is waiting" };
+    return { title, value: "Up to date", note, ring };
+  }
+  const left = (Date.parse(model.erase_by) - now) / 1000;
+  const share = left / eraseWithin;
+  return {
+    title,
+    tone: share < 0 ? "bad" : share < 0.15 ? "warn" : "",
+    value: share < 0 ? "Overdue" : share < 0.15 ? "Nearly due" : "On time",
+    note: erased,
+    ring: {
+      share: share < 0 ? 1 : share,
+      label: timeLeft(Math.abs(left)),
+      caption: share < 0 ? "late" : "left",
+      footer: `The oldest pending is due by ${moment(model.erase_by)}`,
+    },
+  };
+}
+
+function budget({ model: { privacy, spent } }) {
+  if (!privacy) return null;
+  const left = privacy.releases - spent;
+  return {
+    title: "Privacy budget",
+    tone: !left ? "bad" : left <= 0.2 * privacy.releases ? "warn" : "",
+    value: left ? `${whole(spent)} of ${whole(privacy.releases)}` : "Spent",
+    unit: left ? "spent" : "",
+    note: `ε = ${figure(privacy.epsilon)}, δ = ${figure(privacy.delta)} for all releases together`,
+    ring: {
+      share: left / privacy.releases,
+      label: whole(left),
+      caption: left === 1 ? "release left" : "releases left",
+      footer: !left && "After this, a deletion withdraws the model",
+    },
+  };
+}
+
+function steadyStateError({ model, charts, lines, live }) {
+  if (!charts) return null;
+  const rule = model.method === "littlestone";
+  const format = rule ? percent : figure;
+  return {
+    title: "Steady-state error",
+    value: format(live.steady_state_error),
+    note: rule ? "Mistakes beyond the best rule's" : "The release's loss above the optimum",
+    chart: { series: [line("Error", lines.steady_state_error, "third filled")], scale: linear(), format },
+  };
+}
+
+function quality({ focus, charts, lines }) {
+  if (!charts) return null;
+  const { classifies } = focus;
+  const values = lines.prediction_error.map((error) => (classifies && error !== null ? 1 - error : error));
+  const format = classifies ? percent : figure;
+  return {
+    title: classifies ? "Accuracy on new records" : "Mean error on new records",
+    value: format(values.at(-1)),
+    note: "Each is scored before it is learned",
+    chart: {
+      series: [line(classifies ? "Accuracy" : "Absolute error", values, "third")],
+      scale: classifies ? (all) => linear({ fromZero: false })([...all, Math.min(...all, 0.9), 1]) : linear(),
+      format,
+      blank: "Records added after a release are scored here",
+    },
+  };
+}
+
+function records({ model, charts, lines }) {
+  if (!charts) return null;
+  const change = lines.records.at(-1) - lines.records[0];
+  return {
+    title: "Records",
+    value: whole(model.records),
+    note: change ? `${change > 0 ? "Up" : "Down"} ${whole(Math.abs(change))} in this span` : "Level in this span",
+    chart: {
+      series: [line("Records", lines.records, "second")],
+      scale: linear({ fromZero: false, least: 3, share: 0.005 }),
+      format: whole,
+    },
+  };
+}
+
+function eventRate({ mode, charts, lines }) {
+  if (!charts) return null;
+  return {
+    title: "Events",
+    value: figure(Math.round(10 * (lines.add_rate.at(-1) + lines.deletion_rate.at(-1))) / 10),
+    unit: "a second",
+    note: mode === "kafka" ? "Those that changed a record" : "No lag: applied as they arrive",
+    chart: {
+      series: [line("Deletions", lines.deletion_rate, "main"), line("Adds", lines.add_rate, "second")],
+      scale: bursty,
+      format: figure,
+      tick: compact,
+    },
+  };
+}
+
+function lag({ mode, charts, lines, live }) {
+  if (!charts || mode !== "kafka") return null;
+  return {
+    title: "Lag",
+    value: whole(live.lag),
+    unit: live.lag === 1 ? "offset" : "offsets",
+    note: "Waiting on its partition",
+    chart: { series: [line("Lag", lines.lag, "second filled")], scale: bursty, format: whole, tick: compact },
+  };
+}
+
+export const ROWS = {
+  promises: [deletionTime, distance, erasure, budget],
+  vitals: [steadyStateError, quality, records, eventRate, lag],
+};
