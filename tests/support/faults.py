@@ -114,17 +114,9 @@ class FaultRun:
     def _point_file(self):
         return self.deployment.home / "crash-point"
 
-    def _holds(self, worker):
-        status, answer = worker.http("/v1/models", timeout=5)
-        return (
-            [model["name"] for model in json.loads(answer) if model["live"]]
-            if status == 200
-            else []
-        )
-
     def _inflict(self, fault):
         assert all(worker.alive for worker in self.workers), "a worker ended by itself"
-        holders = eventually(lambda: [w for w in self.workers if self._holds(w)], PATIENCE)
+        holders = eventually(lambda: [w for w in self.workers if w.held_models()], PATIENCE)
         victim = self.random.choice(holders)
         if fault == "restart the broker":
             self.broker.kill()
@@ -133,7 +125,7 @@ class FaultRun:
         if fault == "freeze":
             victim.process.send_signal(signal.SIGSTOP)
             [other] = [worker for worker in self.workers if worker is not victim]
-            eventually(lambda: len(self._holds(other)) == len(MODELS), PATIENCE)
+            eventually(lambda: len(other.held_models()) == len(MODELS), PATIENCE)
             victim.process.send_signal(signal.SIGCONT)
             return
         if fault == "stop":

@@ -1,6 +1,7 @@
 """`unlearnd serve` as a real process, embedded or on a broker."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -165,6 +166,10 @@ class Worker:
             return error.code, error.read()
         except OSError:
             return 0, b""
+
+    def held_models(self):
+        status, answer = self.http("/v1/models", timeout=5)
+        return {m["name"] for m in json.loads(answer) if m["live"]} if status == 200 else set()
 
     def metric(self, name, **labels):
         for family in text_string_to_metric_families(self.http("/metrics")[1].decode()):

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 
 
 def read_topic(deployment, role):
@@ -40,3 +41,13 @@ def produce(deployment, event, **options):
             await producer.send_and_wait(f"{deployment.prefix}.events", value, **options)
 
     asyncio.run(send())
+
+
+def administer(broker, action):
+    async def call():
+        admin = AIOKafkaAdminClient(bootstrap_servers=broker.address)
+        await admin.start()
+        await action(admin)
+        await admin.close()
+
+    asyncio.run(call())

@@ -8,14 +8,14 @@ import time
 
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.admin import RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from support.events import add, delete, forget
 from support.needs import program
 from support.processes import eventually
 from support.service import Deployment, run, small_models
-from support.topics import produce, read_topic
+from support.topics import administer, produce, read_topic
 from unlearnd.client import connect
 from unlearnd.client.kafka.cluster import partition_of
 from unlearnd.schemas.config_file import load_config
@@ -40,11 +40,6 @@ def records(deployment, model):
 def rejections(deployment, model):
     found = (json.loads(record.value) for record in read_topic(deployment, "rejected"))
     return [rejection for rejection in found if rejection["model"] == model]
-
-
-def held_by(worker):
-    with worker.client() as client:
-        return {model.name for model in client.status().models if model.live}
 
 
 def test_an_aborted_event_is_never_applied(shared):
@@ -120,8 +115,8 @@ def test_models_move_to_a_second_worker_and_back(deploy, broker):
         for model in "ad":
             client.add_many(model, [(i, add(i)["record"], f"s{i}") for i in range(10)])
         second = deployment.start()
-        eventually(lambda: len(held_by(first)) == len(held_by(second)) == 1)
-        assert held_by(first) != held_by(second)
+        eventually(lambda: len(first.held_models()) == len(second.held_models()) == 1)
+        assert first.held_models() != second.held_models()
 
         receipts = client.forget("s1", request="everywhere")
         assert {(r.model, r.removed) for r in receipts} == {("a", 1), ("d", 1)}
@@ -134,7 +129,7 @@ def test_models_move_to_a_second_worker_and_back(deploy, broker):
                 ]
 
         assert second.stop() == 0
-        eventually(lambda: held_by(first) == {"a", "d"})
+        eventually(lambda: first.held_models() == {"a", "d"})
         assert [client.delete(model, 2).removed for model in "ad"] == [1, 1]
 
 
@@ -156,20 +151,10 @@ def test_a_worker_that_wakes_after_losing_its_partition_cannot_publish(deploy, b
     assert {v["records"] for v in versions if v["version"] >= receipt.version} == {10}
 
 
-def administer(deployment, action):
-    async def call():
-        admin = AIOKafkaAdminClient(bootstrap_servers=deployment.broker.address)
-        await admin.start()
-        await action(admin)
-        await admin.close()
-
-    asyncio.run(call())
-
-
 def reconfigure(deployment, role, changes):
     settings = wanted_settings(load_config(deployment.config), 1)[role] | changes
     topic = ConfigResource(ConfigResourceType.TOPIC, f"{deployment.prefix}.{role}", settings)
-    administer(deployment, lambda admin: admin.alter_configs([topic]))
+    administer(deployment.broker, lambda admin: admin.alter_configs([topic]))
 
 
 def test_a_restore_works_after_compaction_has_removed_tombstones_and_markers(deploy, broker):
@@ -213,7 +198,7 @@ def test_a_worker_halts_if_events_vanished_before_it_read_them(deploy, broker):
     deployment.start().stop()
     produce(deployment, forget("someone"), key=b"m")
     everything = {TopicPartition(f"{deployment.prefix}.events", 0): RecordsToDelete(-1)}
-    administer(deployment, lambda admin: admin.delete_records(everything))
+    administer(deployment.broker, lambda admin: admin.delete_records(everything))
     assert "--skip-lost-events" in refusal(deployment)
     with deployment.start("--skip-lost-events").client() as client:
         assert client.delete("m", 1).sequence == 1
