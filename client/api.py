@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from unlearnd.client.encoding import Row, add_events, batches, encode_event
-from unlearnd.client.errors import Rejected
+from unlearnd.client.errors import NoModel, Rejected
 from unlearnd.client.exchange import Exchange
 from unlearnd.client.follow import Follower, usable_model
 from unlearnd.client.http import HttpTransport, model_path
@@ -18,7 +18,7 @@ from unlearnd.client.transport import Transport
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import Add, Delete, Drop, Event, Forget, new_request
-from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version
+from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version, decode_version
 from unlearnd.schemas.signing import PublicKeys
 from unlearnd.schemas.status import Search, Status
 
@@ -41,6 +41,7 @@ class AsyncClient:
         self.url = url or os.environ.get("UNLEARND_URL") or DEFAULT_URL
         self._token = token or os.environ.get("UNLEARND_TOKEN")
         self._timeout = timeout
+        self._named: dict[str, int] = {}  # the last published version that a receipt named
         self._following: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -123,7 +124,9 @@ class AsyncClient:
         async with aclosing(self.exchange(str(events[0].request))) as exchange:
             for batch in batches(events):
                 await exchange.send(batch)
-            return await exchange.receipts(events)
+            receipts = await exchange.receipts(events)
+        self._named |= {r.model: r.version for r in receipts if r.release_hash}
+        return receipts
 
     async def publish(self, model: str) -> Version:
         """Ask for a release now. On a private model it spends one release of the budget."""
@@ -141,7 +144,13 @@ class AsyncClient:
 
     async def latest_bytes(self, model: str) -> bytes | None:
         """The newest version exactly as published, which is what a receipt's hash is of."""
-        return await self._transport.latest(model)
+        # One transaction's messages can become visible on two topics moments apart.
+        for _ in range(100):
+            data = await self._transport.latest(model)
+            if (decode_version(data).version if data else 0) >= self._named.get(model, 0):
+                return data
+            await asyncio.sleep(0.02)
+        raise NoModel(f"the latest version of {model!r} is older than one that a receipt names")
 
     async def follow(self, model: str, *, max_stale: float = 60, every: float = 1) -> Follower:
         """Hold the newest release, checking `every` so many seconds until the client closes."""

@@ -81,13 +81,14 @@ class Agents:
 
     async def submit(self, host: HostedShard, messages: Sequence[Message]) -> Applied:
         """Return once the messages are applied and durable, or raise what ended the shard."""
-        for hosted in host.models.values():
-            if hosted.backlog > MAX_BACKLOG:
-                async with hosted.turn:
-                    pass
         batch = Batch(host, messages)
-        with self.watchdog.watching():
+        async with host.intake:
+            for hosted in host.models.values():
+                if hosted.backlog > MAX_BACKLOG:
+                    async with hosted.turn:
+                        pass
             await self._events.put(batch)  # type: ignore[arg-type]
+        with self.watchdog.watching():
             outcomes: list[asyncio.Future[Any]] = [batch.durable, host.failure]
             await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         if not batch.durable.done():

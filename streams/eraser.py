@@ -29,7 +29,7 @@ async def _round(host: HostedShard, claims: list[tuple[HostedModel, Debt]]) -> N
     purging = host.spawn(host.journal.erase())
     for hosted, _ in claims:
         await _retrain(hosted)
-    stores = ("memory", *await purging)
+    stores = ("secret state", *await purging)
     for hosted, debt in claims:
         hosted.model.releases.debts.discharge(debt, stores, time.time())
     await host.flush()

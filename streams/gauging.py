@@ -26,5 +26,4 @@ async def gauge_error(hosted: HostedModel) -> None:
             started = time.perf_counter()
             error = await hosted.catch_up(partial(learner.excess_loss, release))
             hosted.meter.steady_state_error, measured = error, state
-            del release  # an old version must not outlive its erasure
         await asyncio.sleep((time.perf_counter() - started) / _SHARE_OF_TIME)

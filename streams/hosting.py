@@ -60,6 +60,7 @@ class HostedShard:
         self.lag = 0  # input offsets not yet applied, as the source last saw it
         self.rejected: Counter[tuple[str, str]] = Counter()  # by model and code
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
+        self.intake = asyncio.Lock()  # keeps batches in order while they wait for room
         self._watchdog = watchdog
         self._writing = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()

@@ -32,7 +32,6 @@ async def unlearn(batches: AsyncIterable[Batch], wake_publisher: Wake) -> None:
         for name in applied.models:
             start_stepping(host.models[name])
             await wake_publisher(name)
-        del batch  # or the last events would stay in memory while the stream is idle
 
 
 def start_stepping(hosted: HostedModel) -> None:

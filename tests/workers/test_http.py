@@ -178,7 +178,8 @@ async def test_a_slow_solve_stalls_neither_its_own_events_nor_other_models(deplo
 
             await send(*(add(id, model="slow") for id in range(10, 20)))
             held_back = asyncio.create_task(send(add(99, model="slow")))
-            assert not (await asyncio.wait([held_back], timeout=0.3))[0]
+            behind = asyncio.create_task(send(delete(99, model="slow")))
+            assert not (await asyncio.wait([held_back, behind], timeout=0.3))[0]
         finally:
             solving = False
-        assert (await held_back).events == 1
+        assert (await held_back).positions["slow"] < (await behind).positions["slow"]
