@@ -34,21 +34,17 @@ def _budget_left(hosted: HostedModel) -> float | None:
 GAUGES: dict[str, tuple[str, Reading]] = {
     "records": ("Records in the model.", lambda h: len(h.model.dataset)),
     "version": ("The latest version.", lambda h: h.model.releases.ledger.version),
-    "withdrawn": (
-        "1 if the latest version is a withdrawal.",
-        lambda h: isinstance(h.model.releases.latest, Withdrawal),
-    ),
     "steady_state_error": (
         "The objective of the published model minus that of the optimum.",
         lambda h: h.meter.steady_state_error,
     ),
     "distance_bound": (
         "The certified distance of the secret parameters from the optimum.",
-        lambda h: h.meter.vitals.distance_bound,
+        lambda h: h.meter.vitals.distance_bound if h.meter.vitals.tolerance else None,
     ),
     "distance_tolerance": (
         "The most that the certified distance may be.",
-        lambda h: h.meter.vitals.tolerance,
+        lambda h: h.meter.vitals.tolerance or None,
     ),
     "retrain_seconds": (
         "How long the latest training from scratch took.",
@@ -59,6 +55,10 @@ GAUGES: dict[str, tuple[str, Reading]] = {
     "erase_within_seconds": (
         "The time allowed for erasure.",
         lambda h: h.host.shard.terms.erase_within,
+    ),
+    "privacy_releases_allowed": (
+        "Releases in the whole privacy budget.",
+        lambda h: h.model.config.privacy.releases if h.model.config.privacy else None,
     ),
     "privacy_releases_left": ("Releases left in the privacy budget.", _budget_left),
     "consumer_lag": ("Offsets waiting on the model's input partition.", lambda h: h.host.lag),
@@ -109,7 +109,17 @@ class Metrics(Collector):
             ["model", "op"],
             {(m, op): x for m, h in models.items() for op, x in h.meter.update_seconds.items()},
         )
+        yield self._withdrawals()
         yield self._rejections()
+
+    def _withdrawals(self) -> Metric:
+        text = "1 if the latest version is a withdrawal."
+        family = GaugeMetricFamily("unlearnd_withdrawn", text, labels=["model", "reason"])
+        for model, hosted in self._agents.models.items():
+            latest = hosted.model.releases.latest
+            code = latest.reason.partition(":")[0] if isinstance(latest, Withdrawal) else ""
+            family.add_metric([model, code], float(bool(code)))
+        return family
 
     def _rejections(self) -> Metric:
         # Every series starts at 0, or Prometheus would miss the first rejection of each kind.
