@@ -1,0 +1,199 @@
+"""Time per certified deletion, beside retraining and other ways to unlearn.
+
+Everything runs in this process on one thread, with default settings. Each deletion is certified
+before the next, and passes over the rows are timed with the deletion that needs them.
+"""
+
+import tracemalloc
+from pathlib import Path
+
+import deletion_peers as peers
+import matplotlib.pyplot as plt
+import numpy as np
+from deletion_data import bare, census, synthetic
+from threadpoolctl import threadpool_limits
+
+from unlearnd.learning import Unlearner
+
+PLOT = Path(__file__).parents[1] / "docs/images/deletions.png"
+RANDOM, WORST = "unlearnd, random", "unlearnd, worst first"
+COLD, NEWTON = "scikit-learn, cold", "Newton removal"
+RELEASES = {scope: f'unlearnd, releasing each, `scope = "{scope}"`' for scope in ("one", "all")}
+
+
+class Study:
+    """All timings on one data set."""
+
+    def __init__(self, data, deletions, runs, solvers=peers.SOLVERS, tol=1e-2):
+        self.data, self.runs = data, runs
+        X, y = data.X, data.y
+        self.training = peers.timed(lambda _: Unlearner().fit(X, y), range(runs))
+        model = data.fit()
+        self.tolerance, self.optimum = model.method.tolerance, exact(X, y, model.secret)
+        self.refits = sorted(
+            peers.loosest_refit(X, y, self.optimum, self.tolerance, solver, tol)
+            for solver in solvers
+        )
+        self.notes, self.seconds = {}, {}
+        self.time_deletions(RANDOM, model, data.random_order(deletions))
+        self._time_peers()
+
+    def time_deletions(self, name, model, order, releasing=False):
+        def delete_and_release(row):
+            model.delete(row)
+            model.release()
+
+        passes = model.method.passes
+        self.seconds[name] = peers.timed(delete_and_release if releasing else model.delete, order)
+        X, y = (np.delete(part, order, axis=0) for part in (self.data.X, self.data.y))
+        distance = np.linalg.norm(model.secret - exact(X, y, model.secret))
+        if not distance <= self.tolerance:
+            raise SystemExit(f"{name}: the model ended {distance:.3g} from the optimum")
+        self.notes[name] = (
+            f"{len(order):,} deletions, {model.method.passes - passes:.0f} passes, "
+            f"ends {distance / self.tolerance:.2f}Δ off"
+        )
+
+    def _time_peers(self):
+        X, y, fastest = self.data.X, self.data.y, self.refits[0]
+        self.seconds[COLD] = peers.cold_refits(X, y, fastest, self.runs)
+        self.notes[COLD] = f"{fastest.solver}" + "".join(
+            f"; {refit.solver} {show(refit.seconds)}" for refit in self.refits[1:]
+        )
+        warm = {
+            refit.solver: peers.warm_refits(X, y, self.optimum, refit, 2 * self.runs)
+            for refit in self.refits
+            if refit.solver != "liblinear"  # it has no warm start
+        }
+        solver = min(warm, key=lambda solver: warm[solver].mean())
+        self.seconds["scikit-learn, warm"], self.notes["scikit-learn, warm"] = warm[solver], solver
+        self.seconds[NEWTON] = peers.newton_removals(X, y, self.optimum, self.runs)
+        self.seconds["`descent`"] = peers.descent_updates(X, y, self.optimum, 2)
+        self.notes["`descent`"] = "scaled up from a few of its steps"
+
+    def speedup(self, ours, peer=COLD):
+        return self.seconds[peer].mean() / self.seconds[ours].mean()
+
+    def training_ratios(self):
+        """Our time over scikit-learn's, when it stops within Δ, and within Δ/1000 as we do."""
+        X, y, close = self.data.X, self.data.y, self.tolerance / 1000
+        refit = min(
+            peers.loosest_refit(X, y, self.optimum, close, refit.solver, refit.tol / 30)
+            for refit in self.refits[:2]
+        )
+        theirs = self.seconds[COLD], peers.cold_refits(X, y, refit, self.runs)
+        return [self.training.mean() / seconds.mean() for seconds in theirs]
+
+    def bytes_per_record(self):
+        tracemalloc.start()
+        model = Unlearner().fit(self.data.X, self.data.y)
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return held / len(model)
+
+
+def exact(X, y, near):
+    model = peers.scikit_learn(len(y), "newton-cholesky", 1e-11, warm_start=True)
+    model.coef_ = near[None].copy()
+    return model.fit(X, y).coef_[0]
+
+
+def show(seconds):
+    scale, unit = next(
+        u for u in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= u[0] or u[0] < 1e-5
+    )
+    return (
+        f"{seconds / scale:.3g} {unit}"
+        if seconds < 999 * scale
+        else f"{seconds / scale:,.0f} {unit}"
+    )
+
+
+def print_times(studies):
+    print("| Data | Method | Mean | Median | 99th percentile | Worst | Notes |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    for study in studies:
+        for name, seconds in sorted(study.seconds.items(), key=lambda item: item[1].mean()):
+            figures = [seconds.mean(), *np.percentile(seconds, [50, 99, 100])]
+            cells = [study.data.name, name, *map(show, figures), study.notes.get(name, "")]
+            print("| " + " | ".join(cells) + " |")
+
+
+def print_targets(adult, small, large):
+    def row(what, measured, target, met):
+        print(f"| {what} | {measured} | {target} | {'met' if met else 'missed'} |")
+
+    def faster(what, study, ours, target, peer=COLD):
+        speedup = study.speedup(ours, peer)
+        row(f"{what}, {study.data.name}", f"{speedup:,.0f}×", f"{target:,}×", speedup >= target)
+
+    def at_most(what, measured, target, unit="×"):
+        digits = 2 if unit == "×" else 0
+        row(what, f"{measured:,.{digits}f}{unit}", f"≤ {target:,}{unit}", measured <= target)
+
+    print(
+        "\n| Speed-up over a cold refit, or other figure | Measured | Target | |\n|---|--:|--:|---|"
+    )
+    for study, target in (adult, 10_000), (small, 10_000), (large, 100_000):
+        faster("Random deletion", study, RANDOM, target)
+    faster("Random deletion over Newton removal", small, RANDOM, 4000, NEWTON)
+    for study in adult, small:
+        faster("Worst-first deletion", study, WORST, 500)
+    for scope, target in ("one", 5000), ("all", 500):
+        faster(f'Deletion and release, `scope = "{scope}"`', adult, RELEASES[scope], target)
+
+    sizes = {study: study.bytes_per_record() for study in (adult, small, large)}
+    growth = large.seconds[RANDOM].mean() / small.seconds[RANDOM].mean()
+    at_most("Ten times the records: mean deletion", growth, 1)
+    at_most("Ten times the records: load time", large.training.mean() / small.training.mean(), 12)
+    at_most("Ten times the records: memory", 10 * sizes[large] / sizes[small], 12)
+    for study in adult, small, large:
+        name, (loose, equal) = study.data.name, study.training_ratios()
+        at_most(f"Training time over scikit-learn's, both to Δ/1000, {name}", equal, 1)
+        at_most(f"Training time over scikit-learn's to Δ only, {name}", loose, 1)
+    for study in adult, small:
+        allowed = 2 * study.data.X[0].nbytes + 200
+        at_most(f"Memory per record, {study.data.name}", sizes[study], allowed, " B")
+
+
+def plot(studies):
+    names = [RANDOM, WORST, "scikit-learn, warm", NEWTON, COLD, "`descent`"]
+    figure, panels = plt.subplots(
+        1, 3, figsize=(11, 3), sharex=True, sharey=True, layout="constrained"
+    )
+    for panel, study in zip(panels, studies, strict=True):
+        means = [study.seconds[name].mean() for name in names]
+        colours = ["#0b7a75" if name.startswith("unlearnd") else "#a8adb4" for name in names]
+        bars = panel.barh([name.strip("`") for name in names], means, color=colours, log=True)
+        panel.bar_label(bars, map(show, means), padding=3)
+        panel.set(title="{}, {:,} × {}".format(study.data.name.split()[0], *study.data.X.shape))
+        panel.set(xlim=(1e-6, 3e4), xticks=[1e-6, 1e-3, 1, 1e3])
+        panel.set_xticklabels(["1 µs", "1 ms", "1 s", "1,000 s"])
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.supxlabel("Mean time for one deletion (log scale)", fontsize="medium")
+    figure.savefig(PLOT, dpi=130)
+
+
+def main():
+    adult = Study(census(), 5000, runs=7)
+    data = adult.data
+    adult.time_deletions(
+        "unlearnd, random, on bare rows", bare("", data.X, data.y).fit(), data.random_order(5000)
+    )
+    for scope, name in RELEASES.items():
+        adult.time_deletions(name, data.fit(scope), data.random_order(5000), releasing=True)
+    small = Study(synthetic(100_000), 10_000, runs=5)
+    fastest = small.refits[0]
+    large = Study(synthetic(1_000_000), 10_000, 3, [fastest.solver], 10 * fastest.tol)
+    studies = adult, small, large
+    for study in studies:
+        study.time_deletions(WORST, study.data.fit(), study.data.worst_order(1000, study.optimum))
+    print_times(studies)
+    print_targets(*studies)
+    plot(studies)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
