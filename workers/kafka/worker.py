@@ -17,9 +17,11 @@ from unlearnd.schemas.config import Config
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.signing import Keyring
 from unlearnd.streams.app import Agents
+from unlearnd.streams.relay import Relay
 from unlearnd.workers.catalog import Catalog
 from unlearnd.workers.database import Database
 from unlearnd.workers.kafka.admin import prepare_topics
+from unlearnd.workers.kafka.feeds import Feeds
 from unlearnd.workers.kafka.group import Group
 from unlearnd.workers.kafka.outputs import OutputFollower
 from unlearnd.workers.kafka.partition import PartitionRunner
@@ -55,10 +57,11 @@ async def kafka_service(
         reader, offsets = await enter(cluster.consumer()), await enter(cluster.consumer())
         outputs = OutputFollower(cluster, reader, offsets, catalog)
         events = EventProducer(await enter(cluster.producer()), cluster.topics.events, partitions)
-        agents = await enter(Agents(config.kafka.prefix))
-        group = Group(
-            cluster, PartitionRunner(cluster, terms, delays, agents, skip_lost_events).run
-        )
+        agents = Agents(config.kafka.prefix)
+        feeds = Feeds(cluster, terms, Relay(agents))
+        await enter(agents)
+        runner = PartitionRunner(cluster, terms, delays, agents, skip_lost_events)
+        group = Group(cluster, partial(feeds.beside, runner.run))
         jobs = {"the consumer group": group.run, "the index of outputs": outputs.run}
 
         async def run() -> None:

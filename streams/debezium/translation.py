@@ -1,0 +1,180 @@
+"""What each message of a table's feed means for one model.
+
+A row's id comes from the message's key, which is all that a delete is sure to hold. So no row is
+learned unless its delete could be followed.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.errors import RecordError
+from unlearnd.schemas.events import MAX_EVENT_BYTES, Add, BadEvent, Delete, Drop, check_size
+from unlearnd.schemas.outputs import FORMAT, Rejection
+from unlearnd.schemas.times import stamp
+from unlearnd.streams.debezium.changes import Change, Row, read_change, read_key
+from unlearnd.streams.debezium.columns import Column
+
+_encode = msgspec.json.Encoder().encode
+_LONGEST_ID = MAX_EVENT_BYTES // 100
+_SET_THE_KEY = "give the table a primary key, or set message.key.columns in the connector"
+
+
+class FeedMessage(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+@dataclass(repr=False)  # a repr would put record values into logs
+class Translation:
+    events: list[bytes] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    absent: set[str] = field(default_factory=set)  # features that some row had no column for
+    truncations: list[FeedMessage] = field(default_factory=list)
+
+
+class Translator:
+    """`check` raises `RecordError` for a record that the model would refuse.
+
+    `floor` is for a topic with several partitions, which have no order among them. It is when the
+    connector sent the latest truncation; rows sent before that are no longer in the table.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        config: ModelConfig,
+        check: Callable[[Mapping[str, Any]], object],
+        floor: int | None = None,
+    ) -> None:
+        assert config.source is not None
+        self.floor = floor
+        self._model = model
+        self._check = check
+        self._source = source = config.source
+        self._id = config.id
+        self._subject = Column(config.subject, source) if config.subject else None
+        self._features = [(c := Column(f.name, source), c.reader(f)) for f in config.columns]
+        label, classes = Column(config.label.column, source), config.label.classes
+        self._label = label, label.category_reader(classes) if classes else label.number
+        self._just_deleted: dict[int, int] = {}  # by partition, the hash of a key
+
+    def translate(self, messages: Iterable[FeedMessage], now: float) -> Translation:
+        """Messages must come in their partitions' order, from one call to the next too."""
+        translation = Translation()
+        for message in messages:
+            try:
+                self._follow(message, translation)
+            except (BadEvent, RecordError) as error:
+                translation.rejections.append(self.reject(message, error.code, str(error), now))
+        return translation
+
+    def reject(self, message: FeedMessage, code: str, reason: str, now: float) -> Rejection:
+        return Rejection(
+            format=FORMAT,
+            code=code,
+            reason=reason,
+            model=self._model,
+            request=self._request(message),
+            partition=message.partition,
+            offset=message.offset,
+            index=0,
+            received_at=stamp(now),
+        )
+
+    def _follow(self, message: FeedMessage, out: Translation) -> None:
+        just_deleted = self._just_deleted.pop(message.partition, None)
+        change = Change("upsert")  # what a value that cannot be read is taken for
+        try:
+            change = read_change(message.value)
+            if change.kind in ("insert", "upsert") and not self._is_truncated(change):
+                out.events.append(self._add(message, change.row, out))
+        except (BadEvent, RecordError):
+            if change.kind == "upsert":  # or the row's old values would stay learned
+                with suppress(BadEvent, RecordError):
+                    out.events.append(self._delete(message, change.row))
+            raise
+        if change.kind == "delete":
+            out.events.append(self._delete(message, change.row))
+            self._just_deleted[message.partition] = hash(message.key)
+        elif change.kind == "tombstone" and just_deleted != hash(message.key):
+            out.events.append(self._delete(message, change.row))
+        elif change.kind == "truncate" and not self._is_truncated(change):
+            out.events.append(_encode(Drop(model=self._model, request=self._request(message))))
+            if self.floor is not None and change.sent_at:
+                self.floor = change.sent_at
+                out.truncations.append(message)
+
+    def _is_truncated(self, change: Change) -> bool:
+        return bool(self.floor and change.sent_at and change.sent_at <= self.floor)
+
+    def _add(self, message: FeedMessage, row: Row, out: Translation) -> bytes:
+        id = self._id_of(read_key(message.key, self._id or ""))
+        record, keep = {}, []
+        for column, reader in self._features:
+            if column.name not in row.values:
+                out.absent.add(column.name)
+            elif column.is_unavailable(row):
+                keep.append(column.name)
+            elif (value := column.read(row, reader)) is not None:
+                record[column.name] = value
+        label, reader = self._label
+        record[label.name] = label.read(row, reader)
+        self._check(record)
+        subject = self._subject_of(row)
+        add = Add(
+            model=self._model,
+            id=id,
+            subject=subject,
+            record=record,
+            keep=tuple(keep),
+            feed=True,
+            request=self._request(message),
+        )
+        check_size(event := _encode(add))
+        return event
+
+    def _delete(self, message: FeedMessage, old: Row) -> bytes:
+        key = read_key(message.key, self._id or "")
+        id = self._id_of(old if self._id and not key.values and self._id in old.values else key)
+        return _encode(Delete(model=self._model, id=id, feed=True, request=self._request(message)))
+
+    def _id_of(self, key: Row) -> str:
+        if not key.values:
+            raise BadEvent("bad_event", f"the message has no key to delete by: {_SET_THE_KEY}")
+        if self._id and self._id not in key.values:
+            raise RecordError(
+                self._id,
+                "is the id but is not in the message's key, so a delete would not hold it: make "
+                "id the primary key, or set message.key.columns in the connector",
+            )
+        columns = [Column(name, self._source) for name in ([self._id] if self._id else key.values)]
+        parts = [column.read(key, column.key) for column in columns]
+        id: str | None = parts[0]
+        if len(parts) > 1:
+            id = json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
+        if not id or len(id) > _LONGEST_ID:
+            raise BadEvent("bad_event", f"the key must take 1 to {_LONGEST_ID:,} characters")
+        return id
+
+    def _subject_of(self, row: Row) -> str | None:
+        if (column := self._subject) is None:
+            return None
+        if column.name not in row.values or column.is_unavailable(row):
+            raise RecordError(
+                column.name,
+                "is the subject but is not in the row, so `forget` would miss it: correct subject, "
+                "or have the connector include the column",
+            )
+        return column.read(row, column.key) or None
+
+    def _request(self, message: FeedMessage) -> str:
+        # A topic's name may be almost as long as a whole request.
+        return f"{self._source.topic[:200]}/{message.partition}/{message.offset}"
