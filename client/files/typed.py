@@ -51,7 +51,7 @@ def read_parquet(file: IO[bytes]) -> Grid:
 
     def lines() -> Iterator[Any]:
         try:
-            reader = parquet.ParquetFile(file)
+            reader = parquet.ParquetFile(file, pre_buffer=False)  # or it holds the whole file
             yield reader.schema_arrow.names
             batches = reader.iter_batches(batch_size=1024)
             columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
