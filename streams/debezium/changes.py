@@ -43,6 +43,7 @@ class Change(NamedTuple):
     kind: Kind
     row: Row = NO_ROW  # the new row; for a delete, whatever is known of the old one
     sent_at: int | None = None  # the connector's clock, in nanoseconds
+    made_at: tuple[int, int] | None = None  # the database's clock, then its log position
 
 
 class _Wrapper(msgspec.Struct, forbid_unknown_fields=True):
@@ -63,13 +64,14 @@ def read_change(data: bytes | None) -> Change:
         return _flattened(Row(payload, schemas))
     if (kind := _KINDS.get(str(payload["op"]))) is None:
         raise BadEvent("unknown_op", f"field 'op' must be one of {', '.join(_KINDS)}")
+    times = _sent_at(payload), _made_at(payload["source"])
     side = "before" if kind == "delete" else "after"
     if isinstance(values := payload.get(side), dict):
         columns = _by_name(schemas[side]) if side in schemas else {}
-        return Change(kind, Row(values, columns), _sent_at(payload))
+        return Change(kind, Row(values, columns), *times)
     if kind in ("insert", "upsert"):
         raise BadEvent("bad_event", "field 'after' must hold a row")
-    return Change(kind, sent_at=_sent_at(payload))
+    return Change(kind, NO_ROW, *times)
 
 
 def read_key(data: bytes | None, column: str) -> Row:
@@ -93,6 +95,11 @@ def _sent_at(envelope: dict[str, Any]) -> int | None:
         if type(time := envelope.get(field)) is int and 0 < time * nanoseconds < 2**63:
             return time * nanoseconds
     return None
+
+
+def _made_at(source: dict[str, Any]) -> tuple[int, int] | None:
+    time, lsn = source.get("ts_ms"), source.get("lsn")
+    return (time, lsn if type(lsn) is int else 0) if type(time) is int and time else None
 
 
 def _unwrap(data: bytes | None, part: str) -> tuple[Any, Mapping[str, Schema]]:

@@ -5,6 +5,7 @@ learned unless its delete could be followed.
 """
 
 import json
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from unlearnd.streams.debezium.columns import Column
 
 _encode = msgspec.json.Encoder().encode
 _LONGEST_ID = MAX_EVENT_BYTES // 100
+_REMEMBERED_DELETES = 100_000
 _SET_THE_KEY = "give the table a primary key, or set message.key.columns in the connector"
 
 
@@ -65,6 +67,7 @@ class Translator:
         label, classes = Column(config.label.column, source), config.label.classes
         self._label = label, label.category_reader(classes) if classes else label.number
         self._just_deleted: dict[int, int] = {}  # by partition, the hash of a key
+        self._deleted_at: OrderedDict[int, tuple[int, int]] = OrderedDict()  # by the same hash
 
     def translate(self, messages: Iterable[FeedMessage], now: float) -> Translation:
         """Messages must come in their partitions' order, from one call to the next too."""
@@ -94,7 +97,7 @@ class Translator:
         change = Change("upsert")  # what a value that cannot be read is taken for
         try:
             change = read_change(message.value)
-            if change.kind in ("insert", "upsert") and not self._is_truncated(change):
+            if change.kind in ("insert", "upsert") and not self._is_gone(message, change):
                 out.events.append(self._add(message, change.row, out))
         except (BadEvent, RecordError):
             if change.kind == "upsert":  # or the row's old values would stay learned
@@ -103,7 +106,7 @@ class Translator:
             raise
         if change.kind == "delete":
             out.events.append(self._delete(message, change.row))
-            self._just_deleted[message.partition] = hash(message.key)
+            self._remember_delete(message, change)
         elif change.kind == "tombstone" and just_deleted != hash(message.key):
             out.events.append(self._delete(message, change.row))
         elif change.kind == "truncate" and not self._is_truncated(change):
@@ -111,6 +114,19 @@ class Translator:
             if self.floor is not None and change.sent_at:
                 self.floor = change.sent_at
                 out.truncations.append(message)
+
+    def _remember_delete(self, message: FeedMessage, change: Change) -> None:
+        key = self._just_deleted[message.partition] = hash(message.key)
+        if change.made_at:
+            self._deleted_at[key] = max(change.made_at, self._deleted_at.pop(key, change.made_at))
+            if len(self._deleted_at) > _REMEMBERED_DELETES:
+                self._deleted_at.popitem(last=False)
+
+    def _is_gone(self, message: FeedMessage, change: Change) -> bool:
+        """A connector that crashed repeats itself, and must not bring back a deleted row."""
+        deleted_at = self._deleted_at.get(hash(message.key))
+        repeated = bool(deleted_at and change.made_at and change.made_at < deleted_at)
+        return repeated or self._is_truncated(change)
 
     def _is_truncated(self, change: Change) -> bool:
         return bool(self.floor and change.sent_at and change.sent_at <= self.floor)

@@ -84,10 +84,13 @@ def test_a_key_change_moves_the_record(feed):
     assert (feed.stored(1), feed.stored(2), len(feed.receipts)) == ({}, STORED, 1)
 
 
-def test_redelivery_by_the_connector_ends_in_the_same_records(feed):
+def test_redelivery_by_the_connector_never_brings_a_deleted_row_back(feed):
     log = [change("c", 1), change("c", 2), change("u", 2, x=7), deletion(1), tombstone(1)]
     feed.send(*log)
-    feed.send(*log)
+    for message in log:
+        feed.send(message)
+        assert feed.stored(1) == {}
+    assert [receipt.removed for receipt in feed.receipts] == [1, 0]
     assert (len(feed), feed.stored(2)["x"], feed.rejections) == (1, 7, [])
 
 

@@ -1,9 +1,11 @@
 """Debezium's messages, as (key, value), in the shapes that the real connector gives them."""
 
+import itertools
 import json
 import time
 
 UNAVAILABLE = "__debezium_unavailable_value"
+_log = itertools.count()  # messages come from one transaction, in the order they are made
 
 FEED_MODEL = """
 [models.{name}]
@@ -33,7 +35,7 @@ def row(id, **changes):
 
 
 def envelope(op, before=None, after=None, at=None):
-    source = {"connector": "postgresql", "table": "shop"}
+    source = {"connector": "postgresql", "ts_ms": 1_800_000_000_000, "lsn": next(_log)}
     return {
         "before": before,
         "after": after,
