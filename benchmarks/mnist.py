@@ -26,12 +26,11 @@ def main():
     (burst,) = timed(model.delete_many, [order[SINGLES : SINGLES + BURST]])
     refit = min(
         loosest_refit(X, y, optimum, model.tolerance, solver, tol)
-        for solver, tol in [("lbfgs", 1e-6), ("newton-cg", 1e-6)]
+        for solver, tol in [("lbfgs", 1e-6), ("newton-cg", 1e-5)]
     )
 
-    print(
-        "| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit | Target |\n|---|--:|--:|--:|"
-    )
+    print("| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit | Target |")
+    print("|---|--:|--:|--:|")
     print(f"| Test accuracy of a release | {accuracy:.2%} | | 90% |")
     print(f"| scikit-learn's refit to Δ ({refit.solver}) | {refit.seconds:.1f} s | | |")
     for what, seconds, target in [

@@ -11,12 +11,13 @@ from scipy.linalg.blas import daxpy, ddot, dsymv, dsyrk
 
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.certificate import RowLimits, distance_bound
-from unlearnd.learning.expansion import ULP, blocks, rounding_growth, term_size
+from unlearnd.learning.expansion import ULP, blocks, gradient_error
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.objective import Objective
 from unlearnd.learning.preconditioners import regularised_inverse
 
 _MAX_STEPS = 6
+_INTO_Y = (0, 1, 0, 1, 0, True)  # dsymv's defaults, then overwrite_y: keywords are slow to parse
 
 
 class Anchor:
@@ -29,9 +30,9 @@ class Anchor:
         self._loss, self._l2, self._limits = objective.loss, objective.l2, limits
         self._shape = point.shape
         self._count = 0
-        self._rounding = 0.0  # the error of a sum whose terms are at most 1
         self._anchor = point.flatten()
         self._hessian_sum = np.zeros((point.size, point.size), order="F")
+        self._hessian_error = 0.0
         self._centre_on(self._anchor)
         self.absorb(objective.X, objective.y, +1, objective.size)
         self._invert()
@@ -47,11 +48,8 @@ class Anchor:
     def recentre(self, objective: Objective) -> None:
         """Sum G anew at θ, and keep H: a quarter of the work of a new anchor."""
         self._centre_on(self.theta.ravel())
-        count = 0
         for X, y in blocks(objective.X, objective.y):
             self._absorb_gradients(X, y, self._scores(X, self._anchor), +1)
-            self._rounding += rounding_growth(count, len(y))
-            count += len(y)
         self._measure()
 
     def absorb(self, X: Array, y: Array, sign: int, size: float) -> None:
@@ -61,7 +59,7 @@ class Anchor:
             self._absorb_gradients(block, labels, scores, sign)
             hessian = self._loss.hessian(block, self._loss.curvature(scores, labels))
             self._hessian_sum += sign * hessian.T
-            self._rounding += rounding_growth(self._count, len(labels))
+            self._hessian_error += ULP * (self._count + len(labels) ** 1.5)  # terms are ≤ 1
             self._count += sign * len(labels)
         self._size = size
         self._measure()
@@ -73,12 +71,14 @@ class Anchor:
         daxpy(x, self._gradient_sum, width, -slope)
         dsyrk(-curvature, x, 1.0, self._hessian_sum, 0, 0, True)  # dsyr would wake up threads
         daxpy(x, self._residual, width, -slope - curvature * ddot(x, self._offset))
-        self._rounding += ULP * (self._count + 1)
+        error = ULP * (self._count + 1)  # as if every term had the largest size and the same sign
+        self._gradient_error += error * self._term_size
+        self._hessian_error += error
         self._count -= 1
         self._size = size
 
     def settle(self, tolerance: float) -> float:
-        """Move θ until it is certified, or steps no longer help. Returns `bound(tolerance)`."""
+        """Move θ until its bound is below the tolerance, or steps no longer help."""
         allowed = tolerance * self._l2 * self._size
         residual = math.sqrt(ddot(self._residual, self._residual))
         if residual < allowed and (bound := self._bound(residual, tolerance)) < tolerance:
@@ -95,10 +95,10 @@ class Anchor:
 
     def _bound(self, residual: float, tolerance: float) -> float:
         """Since `_measure`, deletions have only lowered DᵀHD, but have changed the n of nλθ."""
-        size, length, rounding = self._size, self._length, self._rounding
+        size, length, hessian_error = self._size, self._length, self._hessian_error
         residual += (self._measured_size - size) * self._l2 * (self._centre_length + length)
-        residual = (residual + rounding * (self._term_size + length)) / size
-        energy = (self._energy + rounding * length * length) / size
+        residual = (residual + self._gradient_error + hessian_error * length) / size
+        energy = (self._energy + hessian_error * length * length) / size
         margin = self._loss.concordance * tolerance
         bound = distance_bound(residual, energy, self.drift, self.reach, margin, self._l2)
         if bound >= tolerance and self._limits and not self._reach_is_sharp:
@@ -108,9 +108,7 @@ class Anchor:
 
     def _step(self) -> None:
         """D ← D − (H/n + λI)⁻¹r. A stale inverse is good enough, since r is measured again."""
-        dsymv(
-            -1 / self._size, self._inverse, self._residual, 1.0, self._offset, 0, 1, 0, 1, 0, True
-        )
+        dsymv(-1 / self._size, self._inverse, self._residual, 1.0, self._offset, *_INTO_Y)
         self._measure()
 
     def _measure(self) -> None:
@@ -134,8 +132,9 @@ class Anchor:
     def _centre_on(self, centre: Array) -> None:
         self._centre = centre
         self._centre_length = float(np.linalg.norm(centre))
-        self._term_size = term_size(self._loss, self._centre_length)
+        self._term_size = self._loss.lipschitz(self._centre_length) + 1 + self._centre_length
         self._gradient_sum = np.zeros(centre.size)
+        self._gradient_error = 0.0
         self._offset = np.zeros(centre.size)
         self.drift = 0.0  # the largest reach from a to g, over the rows that G has held
 
@@ -144,7 +143,9 @@ class Anchor:
         if self._centre is not self._anchor:
             scores = self._scores(X, self._centre)
             self.drift = max(float(self._loss.reach(scores - anchor_scores).max()), self.drift)
-        self._gradient_sum += sign * (self._loss.slope(scores, y).T @ X).ravel()
+        slopes = self._loss.slope(scores, y)
+        self._gradient_sum += sign * (slopes.T @ X).ravel()
+        self._gradient_error += gradient_error(self._gradient_sum, slopes, self._centre_length)
 
     def _scores(self, X: Array, point: Array) -> Array:
         return X @ point.reshape(self._shape).T

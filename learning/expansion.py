@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.losses import Loss
 from unlearnd.learning.objective import Objective
 
 ULP = 2.0**-52
@@ -20,26 +19,25 @@ class Expansion:
     def __init__(self, objective: Objective, point: Array) -> None:
         self.point = point
         self._loss, self._l2 = objective.loss, objective.l2
-        self._count = 0
         self._loss_sum = 0.0
         self._gradient_sum = np.zeros(point.shape)
-        self._rounding = 0.0  # the error of a sum whose terms are at most 1
+        self._gradient_error = 0.0
         self.absorb(objective.X, objective.y, +1, objective.size)
 
     def absorb(self, X: Matrix, y: Array, sign: int, size: float) -> None:
         """Add rows to the sums (+1) or take them out (−1). F then divides by `size`."""
+        length = float(np.linalg.norm(self.point))
         for block, labels in blocks(X, y):
             scores = (self.point @ block.T).T  # laid out by class, which softmax sums faster
             self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
-            self._gradient_sum += sign * (self._loss.slope(scores, labels).T @ block)
-            self._rounding += rounding_growth(self._count, len(labels))
-            self._count += sign * len(labels)
+            slopes = self._loss.slope(scores, labels)
+            self._gradient_sum += sign * (slopes.T @ block)
+            self._gradient_error += gradient_error(self._gradient_sum, slopes, length)
 
-        length = float(np.linalg.norm(self.point))
         self.value = self._loss_sum / size + self._l2 / 2 * length * length
         self.gradient = self._gradient_sum / size + self._l2 * self.point
         # F is λ-strongly convex, so ‖point − θ*‖ ≤ ‖∇F‖/λ, give or take what rounding hides.
-        self.resolution = self._rounding * term_size(self._loss, length) / (size * self._l2)
+        self.resolution = self._gradient_error / (size * self._l2)
         self.distance = float(np.linalg.norm(self.gradient)) / self._l2 + self.resolution
         if math.isnan(self.distance):
             self.distance = math.inf
@@ -51,11 +49,11 @@ def blocks(X: Matrix, y: Array) -> Iterator[tuple[Matrix, Array]]:
         yield X if step >= len(y) else X[start : start + step], y[start : start + step]
 
 
-def rounding_growth(held: int, terms: int) -> float:
-    """The error of summing `terms` numbers of size 1, and of adding that to a sum of `held`."""
-    return ULP * (terms * math.sqrt(terms) + held)
+def gradient_error(total: Array, slopes: Array, length: float) -> float:
+    """What rounding does to a summed gradient when it takes in one block, at a point this long.
 
-
-def term_size(loss: Loss, length: float) -> float:
-    """A bound on a row's gradient at a point this long, plus the pull of its rounded score."""
-    return loss.lipschitz(length) + loss.smoothness * length
+    The three parts come from the running sum, the block's own sum, and each row's rounded score.
+    """
+    count = len(slopes)
+    block = math.sqrt(count) * np.abs(slopes).sum()
+    return ULP * float(np.linalg.norm(total) + block + count * (1 + length))

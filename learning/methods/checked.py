@@ -38,10 +38,14 @@ class Checked(Method):
                 'method = "checked" takes noise'
             )
         self.scope = settings.scope
-        hidden = self.sigma / gaussian_sigma(settings.epsilon, settings.delta)
-        self.tolerance = (1 - TRAINING_SHARE) * hidden
-        if settings.privacy:
-            self.tolerance = min(self.tolerance, settings.privacy.tolerance)
+        hidden = (
+            (1 - TRAINING_SHARE) * self.sigma / gaussian_sigma(settings.epsilon, settings.delta)
+        )
+        cap = settings.privacy.tolerance if settings.privacy else math.inf
+        self.tolerance = min(hidden, cap)
+        self._training_tolerance = min(TRAINING_SHARE * hidden, cap)
+        self._joint_tolerance = min(JOINT_SHARE * hidden, cap)
+        self._scalar_loss = self.loss if isinstance(self.loss, ScalarLoss) else None
         self._owed = math.inf  # a tighter tolerance, while training has yet to meet it
         self._current = False  # whether `bound` is for the current rows
         self._followed = range(0)  # the numbers of rows that the sums may follow; none if stale
@@ -50,7 +54,7 @@ class Checked(Method):
     def _train(self) -> None:
         self._joint_releases = None
         self._start_over(np.zeros(self.shape))
-        self._owed = TRAINING_SHARE * self.tolerance
+        self._owed = self._training_tolerance
         self._certify(self._owed)
 
     def update(self, removed: Batch, added: Batch) -> None:
@@ -65,13 +69,9 @@ class Checked(Method):
             self._certify_deletion()
 
     def delete(self, id: RecordId) -> None:
-        rows, loss, sums = self.rows, self.loss, self._tracker.sums
-        if (
-            type(sums) is Anchor
-            and type(rows) is DenseRows
-            and isinstance(loss, ScalarLoss)
-            and len(rows.ids) - 1 in self._followed
-        ):
+        rows, loss, sums = self.rows, self._scalar_loss, self._tracker.sums
+        followed = len(rows.ids) - 1 in self._followed
+        if followed and loss and type(sums) is Anchor and type(rows) is DenseRows:
             x, y = rows.pop(id)
             sums.remove_row(loss, x, y, self.size)
             self._certify_deletion()
@@ -86,7 +86,7 @@ class Checked(Method):
             self.train()
         if self.scope == "one" or self._joint_releases is None:
             return super().release()
-        theta = self._within(JOINT_SHARE * self.tolerance)
+        theta = self._within(self._joint_tolerance)
         self._joint_releases += 1
         return self.noise.add(theta, self.sigma)
 

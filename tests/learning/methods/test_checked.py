@@ -121,6 +121,14 @@ def test_ridge_from_a_million_rows_down_to_one(sample):
     assert distance <= unlearner.tolerance
 
 
+def test_the_allowance_for_rounding_leaves_room_for_many_rows_and_large_weights(form):
+    X = np.random.default_rng(0).uniform(-0.003, 0.003, (1_000_000, 1))
+    y = 300 * X[:, 0]
+    expected = np.mean(X[:, 0] * y) / (np.mean(X**2) + 1e-6)
+    secret = Unlearner("ridge", l2=1e-6).fit(FORMS[form](X), y).secret
+    assert secret == pytest.approx([expected], abs=3e-6)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_saturated_anchor_whose_hessian_rounds_to_zero(seed):
     near = np.random.default_rng(seed).uniform(0.045, 0.055, 40)
@@ -143,7 +151,7 @@ def test_plain_descent_finishes_what_the_fast_solver_leaves(loss, sample, monkey
 def test_nothing_is_released_when_rounding_is_larger_than_the_noise_hides(form, sample):
     X, y = sample("logistic", 100)
     # Δ itself is within reach here, but not the thousandth of it that training owes.
-    unlearner = Unlearner(l2=1e-4, noise=1e-7).fit(FORMS[form](X), y)
+    unlearner = Unlearner(l2=1e-4, noise=1e-8).fit(FORMS[form](X), y)
     for id in range(2):
         with pytest.raises(Uncertified, match="raise l2 or noise"):
             unlearner.release()
