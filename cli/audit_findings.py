@@ -51,7 +51,8 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
         Finding(
             "pass" if noise.passed else "fail",
             "Is the noise really there?",
-            f"The noise measures {noise.measured:#.3g}, and {noise.needed:#.3g} is needed.",
+            f"It measures {noise.measured:#.3g}, which "
+            f"{'agrees with' if noise.passed else 'falls short of'} the {noise.needed:#.3g} needed.",
         ),
         Finding(
             "warn" if any(exposure.exposed for exposure in audit.exposure) else "info",

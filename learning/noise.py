@@ -76,13 +76,14 @@ class Noise:
     def add(self, theta: Array, sigma: float) -> Array:
         """A noised copy, on a decimal grid that hides the low bits and keeps releases short."""
         decimals = max(6, math.ceil(3 - math.log10(sigma)))
-        return np.round(self._perturb(theta, sigma), decimals) + 0.0  # no −0.0
+        return self._perturb(theta, sigma).round(decimals) + 0.0  # no −0.0
 
 
 def _system_gaussian(theta: Array, sigma: float) -> Array:
     """Inverse-CDF sampling from the operating system, so no generator state can replay it."""
-    bits = np.frombuffer(os.urandom(8 * theta.size), np.uint64) >> 12
-    noise: Array = ndtri((bits + 0.5) * 2.0**-52).reshape(theta.shape)
+    signed = np.frombuffer(os.urandom(8 * theta.size), np.int64).reshape(theta.shape) + 0.5
+    # Both tails come from probabilities near 0, where float64 keeps all of the random bits.
+    noise: Array = np.copysign(ndtri(np.abs(signed) * 2.0**-64), signed)
     return theta + sigma * noise
 
 

@@ -69,7 +69,9 @@ class Descent(Method):
         self.updates, self.bound = 0, 0.0
         self._theta = np.zeros(self.shape)
         self._refusal = self._reason_to_refuse() if self.rows else None
-        if self.rows and not self._refusal:
+        if self._refusal:
+            self.bound = math.inf
+        elif self.rows:
             self._start()
             self._warn_if_drowned()
 
@@ -121,7 +123,7 @@ class Descent(Method):
         return self._build(problem, least)
 
     def _reason_to_refuse(self) -> str | None:
-        if not rounding_error(self.theorem) < min(self.tolerance, self.sigma) / 2:
+        if not rounding_error(self.theorem) < min(self.tolerance, self.sigma) / 2 < math.inf:
             return "rounding: the noise is too small to hide rounding errors; raise noise or l2"
         steps = self._training_cost()
         work = steps * len(self.rows) * math.prod(self.shape)
