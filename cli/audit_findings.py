@@ -34,6 +34,7 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
     worst = max(audit.exposure, key=lambda exposure: exposure.membership.rate)
     best_rebuilt = max(exposure.identified.rate for exposure in audit.exposure)
     together = "" if distances.joint is None else f", and all together {share(distances.joint)}"
+    matches = "agrees with" if noise.passed else "falls short of"
     return [
         Finding(
             "pass" if distances.passed else "fail",
@@ -51,8 +52,7 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
         Finding(
             "pass" if noise.passed else "fail",
             "Is the noise really there?",
-            f"It measures {noise.measured:#.3g}, which "
-            f"{'agrees with' if noise.passed else 'falls short of'} the {noise.needed:#.3g} needed.",
+            f"It measures {noise.measured:#.3g}, which {matches} the {noise.needed:#.3g} needed.",
         ),
         Finding(
             "warn" if any(exposure.exposed for exposure in audit.exposure) else "info",
