@@ -30,7 +30,7 @@ from unlearnd.schemas.times import stamp
 
 _encode = msgspec.json.Encoder().encode
 _records = msgspec.json.Decoder(StoredRecord)
-_READMIT = '; send it with "readmit": true if it should come back'
+_READMIT = 'send it with "readmit": true if it should come back'
 
 
 def learner_for(name: str, terms: Terms) -> Learner[Any]:
@@ -77,35 +77,25 @@ class Model:
         self._load(stored[RECORD], now)
 
     def add(self, event: Add, at: float, forgotten: Suppressions) -> None:
-        if self.learner is None:
-            raise BadEvent("unknown_model", "field 'model' names no model in the config")
         keyring = self._terms.keyring
         id = keyring.hash_id(event.id)
         subject = None if event.subject is None else keyring.hash_subject(event.subject)
-        if not event.readmit:
-            if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
-                raise BadEvent("suppressed", "field 'subject' names a forgotten subject" + _READMIT)
-            if self.suppressions.blocks_id(id, at, event.feed):
-                raise BadEvent("suppressed", "field 'id' names a deleted record" + _READMIT)
-        record = event.record
-        if event.keep:
-            old = self.dataset.values(id)
-            record = record | {column: old.get(column) for column in event.keep}
-        try:
-            example = self.learner.encode(record)
-        except RecordError as error:
-            raise BadEvent(error.code, str(error)) from None
-        stored = self._stored_form(subject, record)
-        check_size(stored)
-
         replaces = id in self.dataset
+        try:
+            if not event.readmit:
+                if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
+                    raise BadEvent("suppressed", f"field 'subject' is forgotten; {_READMIT}")
+                if self.suppressions.blocks_id(id, at, event.feed):
+                    raise BadEvent("suppressed", f"field 'id' names a deleted record; {_READMIT}")
+            example, stored = self._read(event, id, subject)
+        except BadEvent:
+            if event.feed and replaces:  # the source no longer has the old values, so nor may we
+                self.dataset.remove(id)
+                self._queue(id, None, "replace", at)
+            raise
         self.suppressions.lift(id)
         if self.dataset.put(id, subject, stored):
-            self.step.changes[id] = example
-            self.step.ops["replace" if replaces else "add"] += 1
-            self.releases.data_changed()
-            if replaces:
-                self.releases.values_removed(at)
+            self._queue(id, example, "replace" if replaces else "add", at)
 
     def delete(self, event: Delete, id: bytes, at: float) -> None:
         until = at + self._terms.suppress_for
@@ -152,6 +142,28 @@ class Model:
         loss = None if self.config.method == "littlestone" else self.config.loss
         shape = (self._features, self.config.label, loss)
         return latest if (latest.features, latest.label, latest.loss) == shape else None
+
+    def _read(self, event: Add, id: bytes, subject: bytes | None) -> tuple[Any, bytes]:
+        """The record as the learner takes it, and as the journal does."""
+        if self.learner is None:
+            raise BadEvent("unknown_model", "field 'model' names no model in the config")
+        record = event.record
+        if event.keep:
+            old = self.dataset.values(id)
+            record = record | {column: old.get(column) for column in event.keep}
+        try:
+            example = self.learner.encode(record)
+        except RecordError as error:
+            raise BadEvent(error.code, str(error)) from None
+        check_size(stored := self._stored_form(subject, record))
+        return example, stored
+
+    def _queue(self, id: bytes, example: Any, op: Literal["add", "replace"], at: float) -> None:
+        self.step.changes[id] = example
+        self.step.ops[op] += 1
+        self.releases.data_changed()
+        if op == "replace":
+            self.releases.values_removed(at)
 
     def _remove(
         self,

@@ -121,6 +121,7 @@ class Shard:
                 data
             )
             return
+        reached.add(model.name)
         match event:
             case Add():
                 model.add(event, at, self._forgotten)
@@ -138,7 +139,6 @@ class Shard:
                 model.releases.ask()
             case Drop():
                 model.drop(event, at)
-        reached.add(model.name)
 
     def _home_of(self, model: str, readmits: bool) -> int:
         """The partition of a model that is not here."""

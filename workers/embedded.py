@@ -11,7 +11,7 @@ import filelock
 from unlearnd.engine.shard import Message, Shard
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import Config
-from unlearnd.schemas.errors import StorageError
+from unlearnd.schemas.errors import ConfigError, StorageError
 from unlearnd.schemas.signing import Keyring
 from unlearnd.schemas.status import Ack
 from unlearnd.schemas.times import stamp
@@ -26,6 +26,9 @@ from unlearnd.workers.sqlite_journal import SqliteJournal
 async def embedded_service(
     config: Config, data: Path, secrets: Path | None = None
 ) -> AsyncIterator[Service]:
+    for name, model in config.models.items():
+        if model.source:
+            raise ConfigError(f"models.{name}: source is a Kafka topic, so serve with --kafka")
     async with AsyncExitStack() as stack:
         stack.enter_context(_occupy(data))
         journal_file = data / "journal.sqlite"

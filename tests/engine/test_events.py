@@ -124,6 +124,12 @@ def test_a_feed_readmits_only_what_it_deleted_itself(service):
     assert (rejection.code, rejection.index) == ("suppressed", 1)
 
 
+def test_a_feeds_rejected_update_takes_the_old_values_with_it(service):
+    service.send(forget("gone"))
+    assert kinds(service.send(add(1, "gone"), add(2, "gone", feed=True))) == ["rejected"] * 2
+    assert service.wait()[0].records == 19
+
+
 def test_a_model_that_loses_its_last_record_is_withdrawn_until_the_next_add(service):
     service.send(*(delete(i) for i in range(20)))
     withdrawal, *receipts = service.wait()

@@ -60,6 +60,13 @@ def test_a_change_that_would_misread_the_records_is_refused(service, old, new, m
     assert service.entries == before
 
 
+def test_a_feeds_id_column_is_fixed_while_there_are_records(service):
+    fed = CONFIG.replace("l2 =", 'id = "key"\nsource = { topic = "t" }\nl2 =')
+    service.restart(fed)
+    with pytest.raises(ConfigError, match="deletes would miss"):
+        service.restart(fed.replace('"key"', '"other"'))
+
+
 def test_the_label_may_change_after_a_drop(service):
     service.send(drop())
     service.wait()

@@ -1,6 +1,6 @@
 """A real Apache Kafka broker in KRaft mode, on loopback, with no Docker.
 
-To start one by hand: `cd tests && uv run python -m support.broker`.
+To start one by hand: `uv run --directory tests python -m support.broker`.
 """
 
 import base64

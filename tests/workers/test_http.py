@@ -99,6 +99,8 @@ def test_what_stops_a_start_is_said_in_one_line(deploy):
     assert "cannot connect to Kafka" in failure(*serve, "--port", 0, "--kafka", nowhere)
     deployment.start()
     assert "another unlearnd" in failure(*serve, "--port", 0)
+    deployment.configure(small_models("m").replace("l2", 'id = "k"\nsource = { topic = "t" }\nl2'))
+    assert "serve with --kafka" in failure(*serve)
     deployment.configure(small_models("m").replace("l2", "nois"))
     assert "did you mean 'noise'" in failure(*serve)
 
