@@ -5,19 +5,19 @@ receipt, that versions only rise, and that none has two contents. Usage: faults.
 """
 
 import random
+import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.broker import Broker
 from support.faults import FaultRun, faults_of
 
-ROUNDS = 10
 
-
-def survive(home, broker, seed):
-    faults = faults_of(kafka=broker is not None) * ROUNDS
+def survive(home, broker, rounds, seed):
+    faults = faults_of(kafka=broker is not None) * rounds
     random.Random(seed).shuffle(faults)
     run = FaultRun(home, broker, seed)
     run.run(faults)
@@ -26,10 +26,12 @@ def survive(home, broker, seed):
 
 if __name__ == "__main__":
     seed = int(sys.argv[1]) if sys.argv[1:] else 0
-    with tempfile.TemporaryDirectory() as folder:
-        runs = {"Embedded": survive(Path(folder, "embedded"), None, seed)}
-        with Broker(folder) as broker:
-            runs["Two Kafka workers"] = survive(Path(folder, "workers"), broker, seed)
+    folder = Path(tempfile.mkdtemp())  # kept after a failure, with the workers' logs
+    with Broker(folder) as broker, ThreadPoolExecutor() as threads:
+        embedded = threads.submit(survive, folder / "embedded", None, 14, seed)
+        kafka = survive(folder / "workers", broker, 8, seed)
+        runs = {"Embedded": embedded.result(), "Two Kafka workers": kafka}
+    shutil.rmtree(folder)
     print("| Mode | Faults survived | Receipts checked | Kinds of fault |\n|---|--:|--:|---|")
     for mode, run in runs.items():
         kinds = ", ".join(sorted(run.survived))

@@ -37,7 +37,6 @@ class Relay:
         async def relay(stream: faust.StreamT[Any]) -> None:
             async for changes in stream:
                 _translate(changes)
-                del changes  # or the last rows would stay in memory while the feed is idle
 
     async def translate(
         self, translator: Translator, messages: Sequence[FeedMessage]

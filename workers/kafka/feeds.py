@@ -25,7 +25,7 @@ from unlearnd.schemas.events import pack
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
 from unlearnd.workers.kafka.partition import Claim
-from unlearnd.workers.kafka.retry import keep_running
+from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
 
@@ -49,15 +49,12 @@ class Feeds:
 
     async def beside(self, own: Own, partition: int, claim: Claim) -> None:
         """Own a partition, and meanwhile follow the feeds of its models."""
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for model, config in self.terms.config.models.items():
-                    if config.source and self.terms.partition_of(model) == partition:
-                        follow = partial(self._follow, model, config.source.topic, claim)
-                        tasks.create_task(keep_running(f"the feed of {model}", follow))
-                await own(partition, claim)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with task_group() as tasks:
+            for model, config in self.terms.config.models.items():
+                if config.source and self.terms.partition_of(model) == partition:
+                    follow = partial(self._follow, model, config.source.topic, claim)
+                    tasks.create_task(keep_running(f"the feed of {model}", follow))
+            await own(partition, claim)
 
     async def _follow(self, model: str, topic: str, claim: Claim) -> None:
         """Returns when the topic gains partitions, to be started over."""

@@ -14,7 +14,7 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
 from unlearnd.schemas.times import seconds
 from unlearnd.workers.kafka.partition import Claim
-from unlearnd.workers.kafka.retry import keep_running
+from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
 
@@ -36,12 +36,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         ) as self._member:
             self._member.subscribe([self._cluster.topics.events], listener=self)
             try:
-                async with asyncio.TaskGroup() as tasks:
+                async with task_group() as tasks:
                     tasks.create_task(self._follow_assignment(tasks))
                     while True:  # polling keeps us in the group, and raises its errors
                         await self._member.getmany(timeout_ms=1000)
-            except ExceptionGroup as errors:
-                raise errors.exceptions[0] from None
             finally:
                 self.assigned = None
 

@@ -1,6 +1,5 @@
 """The service on Kafka. It keeps nothing on its own disk that it could not lose."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
@@ -25,7 +24,7 @@ from unlearnd.workers.kafka.feeds import Feeds
 from unlearnd.workers.kafka.group import Group
 from unlearnd.workers.kafka.outputs import OutputFollower
 from unlearnd.workers.kafka.partition import PartitionRunner
-from unlearnd.workers.kafka.retry import keep_running
+from unlearnd.workers.kafka.retry import keep_running, task_group
 from unlearnd.workers.secrets_file import read_secrets
 from unlearnd.workers.service import Service
 
@@ -65,12 +64,9 @@ async def kafka_service(
         jobs = {"the consumer group": group.run, "the index of outputs": outputs.run}
 
         async def run() -> None:
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    for what, job in jobs.items():
-                        tasks.create_task(keep_running(what, job))
-            except ExceptionGroup as errors:
-                raise errors.exceptions[0] from None
+            async with task_group() as tasks:
+                for what, job in jobs.items():
+                    tasks.create_task(keep_running(what, job))
 
         yield Service(
             mode="kafka",
