@@ -12,6 +12,7 @@ from unlearnd.streams.meters import DELETING_OPS, Meter
 
 SPANS = {name: seconds(name) for name in ("5m", "1h", "24h")}  # shortest first
 POINTS = 150  # kept for each span
+_PERIOD = min(SPANS.values()) / POINTS
 
 
 class Reading(NamedTuple):
@@ -30,8 +31,8 @@ class Reading(NamedTuple):
     lag: int
 
 
-def read(hosted: HostedModel, now: float) -> Reading:
-    meter = hosted.meter
+def read(hosted: HostedModel, now: float, meter: Meter | None = None) -> Reading:
+    meter = meter or hosted.meter
     deleting = [meter.update_seconds[op] for op in DELETING_OPS]
     return Reading(
         at=now,
@@ -76,7 +77,7 @@ class History:
             self._tracks = {name: self._track(name) for name in self._models}
             for name, track in self._tracks.items():
                 track.add(read(self._models[name], time.time()))
-            await asyncio.sleep(min(SPANS.values()) / POINTS)
+            await asyncio.sleep(_PERIOD)
 
     def readings(self, name: str, span: str) -> list[Reading]:
         """Of a model that is held here, up to this moment."""
@@ -84,5 +85,8 @@ class History:
 
     def _track(self, name: str) -> Track:
         """A model that moved away and came back has a new meter, whose totals start again."""
-        meter, track = self._models[name].meter, self._tracks.get(name)
-        return track if track and track.meter is meter else Track(meter)
+        hosted, track = self._models[name], self._tracks.get(name)
+        if track is None or track.meter is not hosted.meter:
+            track = Track(hosted.meter)
+            track.add(read(hosted, time.time() - _PERIOD, Meter()))  # so the first events count
+        return track

@@ -18,7 +18,13 @@ export class Card {
     update(
       this.#summary,
       html("h2", {}, title),
-      html("p", { class: "figure" }, html("b", {}, value), unit && html("span", {}, unit), badge && pill(badge, "good")),
+      html(
+        "p",
+        { class: "figure" },
+        html("b", {}, value),
+        unit && html("span", {}, unit),
+        badge && pill(badge, "good"),
+      ),
       html("p", { class: "note" }, note),
     );
     this.#dial.hidden = !ring;

@@ -1,6 +1,17 @@
 // What each card says. A card is a function of the model's figures, or nothing if it does not apply.
 
-import { compact, count, duration, figure, moment, percent, timeLeft, whole } from "./format.js";
+import {
+  compact,
+  count,
+  duration,
+  epsilonDelta,
+  equation,
+  figure,
+  moment,
+  percent,
+  timeLeft,
+  whole,
+} from "./format.js";
 import { bursty, linear, logarithmic } from "./scales.js";
 
 const line = (name, values, style) => ({ name, values, style });
@@ -8,10 +19,13 @@ const line = (name, values, style) => ({ name, values, style });
 function deletionTime({ charts, lines, live }) {
   if (!charts) return null;
   const speedUp = charts.deletions && live.retrain_seconds / charts.deletion_mean;
-  const retraining = live.retrain_seconds 
+  const retraining = live.retrain_seconds
     ? `a retraining ${duration(live.retrain_seconds)}`
     : "the next erasure will time a retraining";
-  const details = [`99th percentile ${duration(charts.deletion_p99)}`, `mean ${duration(charts.deletion_mean)}`];
+  const details = [
+    `99th percentile ${duration(charts.deletion_p99)}`,
+    `mean ${duration(charts.deletion_mean)}`,
+  ];
   return {
     title: "Time per deletion",
     wide: true,
@@ -23,7 +37,7 @@ function deletionTime({ charts, lines, live }) {
       series: [
         line("Median", lines.deletion_median, "main filled"),
         line("99th percentile", lines.deletion_p99, "second"),
-        line("Retraining from scratch", lines.retrain_seconds, "limit"),
+        line("Retraining", lines.retrain_seconds, "limit"),
       ],
       scale: logarithmic,
       format: duration,
@@ -34,11 +48,12 @@ function deletionTime({ charts, lines, live }) {
 
 function distance({ model, charts, lines, live }) {
   if (!charts || !model.method) return null;
-  const title = "Certified distance from a retraining";
+  const title = "Certified distance";
   if (model.method === "littlestone") {
     const note = "A rule is drawn from exact counts, so a deletion leaves nothing to bound.";
     return { title, value: "Exact", note, ring: { share: 1, label: "0", caption: "distance" } };
   }
+  if (!live.tolerance) return { title, value: "–", note: "There is nothing to certify yet" };
   const certified = live.distance_bound !== null;
   return {
     title,
@@ -46,12 +61,16 @@ function distance({ model, charts, lines, live }) {
     value: certified ? percent(live.distance_bound / live.tolerance) : "None",
     unit: certified ? "of Δ" : "",
     note: certified
-      ? `At most ${figure(live.distance_bound)}; the noise hides Δ = ${figure(live.tolerance)}`
+      ? `From a retrained model; ${equation("Δ", live.tolerance)}`
       : "No bound within Δ could be proved",
     chart: {
       series: [
         line("Bound", lines.distance_bound, "main filled"),
-        line("Allowed, Δ", lines.at.map(() => live.tolerance), "limit"),
+        line(
+          "Allowed, Δ",
+          lines.at.map(() => live.tolerance),
+          "limit",
+        ),
       ],
       scale: linear(),
       format: figure,
@@ -64,7 +83,7 @@ function erasure({ model, now, eraseWithin }) {
   const erased = `${whole(model.erased_through)} of ${count(model.receipts, "receipt")} erased`;
   if (!model.erase_by) {
     const note = model.receipts ? erased : "No deletion so far";
-    const ring = { share: 1, label: "✓", caption: "nothing is waiting" };
+    const ring = { share: 1, label: "✓", caption: "none pending" };
     return { title, value: "Up to date", note, ring };
   }
   const left = (Date.parse(model.erase_by) - now) / 1000;
@@ -78,7 +97,7 @@ function erasure({ model, now, eraseWithin }) {
       share: share < 0 ? 1 : share,
       label: timeLeft(Math.abs(left)),
       caption: share < 0 ? "late" : "left",
-      footer: `The oldest pending is due by ${moment(model.erase_by)}`,
+      footer: `The oldest is due by ${moment(model.erase_by)}`,
     },
   };
 }
@@ -91,12 +110,12 @@ function budget({ model: { privacy, spent } }) {
     tone: !left ? "bad" : left <= 0.2 * privacy.releases ? "warn" : "",
     value: left ? `${whole(spent)} of ${whole(privacy.releases)}` : "Spent",
     unit: left ? "spent" : "",
-    note: `ε = ${figure(privacy.epsilon)}, δ = ${figure(privacy.delta)} for all releases together`,
+    note: `${epsilonDelta(privacy)} for all releases`,
     ring: {
       share: left / privacy.releases,
       label: whole(left),
       caption: left === 1 ? "release left" : "releases left",
-      footer: !left && "After this, a deletion withdraws the model",
+      footer: !left && "Any deletion now withdraws it",
     },
   };
 }
@@ -109,14 +128,20 @@ function steadyStateError({ model, charts, lines, live }) {
     title: "Steady-state error",
     value: format(live.steady_state_error),
     note: rule ? "Mistakes beyond the best rule's" : "The release's loss above the optimum",
-    chart: { series: [line("Error", lines.steady_state_error, "third filled")], scale: linear(), format },
+    chart: {
+      series: [line("Error", lines.steady_state_error, "third filled")],
+      scale: linear(),
+      format,
+    },
   };
 }
 
 function quality({ focus, charts, lines }) {
   if (!charts) return null;
   const { classifies } = focus;
-  const values = lines.prediction_error.map((error) => (classifies && error !== null ? 1 - error : error));
+  const values = lines.prediction_error.map((error) =>
+    classifies && error !== null ? 1 - error : error,
+  );
   const format = classifies ? percent : figure;
   return {
     title: classifies ? "Accuracy on new records" : "Mean error on new records",
@@ -124,7 +149,9 @@ function quality({ focus, charts, lines }) {
     note: "Each is scored before it is learned",
     chart: {
       series: [line(classifies ? "Accuracy" : "Absolute error", values, "third")],
-      scale: classifies ? (all) => linear({ fromZero: false })([...all, Math.min(...all, 0.9), 1]) : linear(),
+      scale: classifies
+        ? (all) => linear({ fromZero: false })([...all, Math.min(...all, 0.9), 1])
+        : linear(),
       format,
       blank: "Records added after a release are scored here",
     },
@@ -137,7 +164,9 @@ function records({ model, charts, lines }) {
   return {
     title: "Records",
     value: whole(model.records),
-    note: change ? `${change > 0 ? "Up" : "Down"} ${whole(Math.abs(change))} in this span` : "Level in this span",
+    note: change
+      ? `${change > 0 ? "Up" : "Down"} ${whole(Math.abs(change))} in this span`
+      : "Level in this span",
     chart: {
       series: [line("Records", lines.records, "second")],
       scale: linear({ fromZero: false, least: 3, share: 0.005 }),
@@ -154,7 +183,10 @@ function eventRate({ mode, charts, lines }) {
     unit: "a second",
     note: mode === "kafka" ? "Those that changed a record" : "No lag: applied as they arrive",
     chart: {
-      series: [line("Deletions", lines.deletion_rate, "main"), line("Adds", lines.add_rate, "second")],
+      series: [
+        line("Deletions", lines.deletion_rate, "main"),
+        line("Adds", lines.add_rate, "second"),
+      ],
       scale: bursty,
       format: figure,
       tick: compact,
@@ -169,7 +201,12 @@ function lag({ mode, charts, lines, live }) {
     value: whole(live.lag),
     unit: live.lag === 1 ? "offset" : "offsets",
     note: "Waiting on its partition",
-    chart: { series: [line("Lag", lines.lag, "second filled")], scale: bursty, format: whole, tick: compact },
+    chart: {
+      series: [line("Lag", lines.lag, "second filled")],
+      scale: bursty,
+      format: whole,
+      tick: compact,
+    },
   };
 }
 

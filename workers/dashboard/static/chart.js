@@ -51,7 +51,10 @@ export class Chart {
       return update(this.#legend);
     }
     const { ticks, place } = scale(values);
-    const [right, floor] = [this.#plot.clientWidth - MARGIN.right, this.#plot.clientHeight - MARGIN.bottom];
+    const [right, floor] = [
+      this.#plot.clientWidth - MARGIN.right,
+      this.#plot.clientHeight - MARGIN.bottom,
+    ];
     const left = (this.#left = 8 + LETTER_WIDTH * Math.max(...ticks.map((t) => tick(t).length)));
     const [end, length] = [at.at(-1), Math.max(at.at(-1) - at[0], SHORTEST_SECONDS)];
     const x = (time) => right - ((end - time) / length) * (right - left);
@@ -59,10 +62,12 @@ export class Chart {
     const every = Math.ceil(((ticks.length - 1) * TICK_HEIGHT) / Math.max(floor, 1));
     const picked = this.#cursor === null ? null : nearest(at, end - (1 - this.#cursor) * length);
 
-    const grid = ticks.filter((_, i) => i % every === 0).flatMap((value) => [
-      svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
-      svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, tick(value)),
-    ]);
+    const grid = ticks
+      .filter((_, i) => i % every === 0)
+      .flatMap((value) => [
+        svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
+        svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, tick(value)),
+      ]);
     const times = [
       svg("text", { x: left, y: floor + 16 }, moment((end - length) * 1000)),
       svg("text", { x: right, y: floor + 16, "text-anchor": "end" }, clock(new Date(end * 1000))),
@@ -71,13 +76,20 @@ export class Chart {
       const points = values.map((value, i) => Number.isFinite(value) && [x(at[i]), y(value)]);
       return draw(points, style, floor, points[picked]);
     });
-    const cursor = picked !== null &&
+    const cursor =
+      picked !== null &&
       svg("line", { class: "cursor", x1: x(at[picked]), x2: x(at[picked]), y1: 0, y2: floor });
-    update(this.#plot, svg("svg", {}, grid, times, cursor, lines));
+    update(this.#plot, svg("svg", { "aria-hidden": true }, grid, times, cursor, lines));
     update(
       this.#legend,
       series.map(({ name, values, style }) =>
-        html("span", { class: `key ${style}` }, name, picked !== null && html("b", {}, format(values[picked])))),
+        html(
+          "span",
+          { class: `key ${style}` },
+          name,
+          picked !== null && html("b", {}, format(values[picked])),
+        ),
+      ),
       picked !== null && html("span", {}, `at ${moment(at[picked] * 1000)}`),
     );
   }
@@ -94,7 +106,11 @@ function draw(points, style, floor, marked) {
     if (point) stretches.at(-1).push(point);
     else stretches.push([]);
   }
-  const path = (trace) => stretches.filter((stretch) => stretch.length).map(trace).join("");
+  const path = (trace) =>
+    stretches
+      .filter((stretch) => stretch.length)
+      .map(trace)
+      .join("");
   return svg(
     "g",
     { class: style },

@@ -10,9 +10,18 @@ const plain = style({ maximumSignificantDigits: 3 });
 const tiny = style({ notation: "scientific", maximumSignificantDigits: 2 });
 
 export const figure = (value) => (value && value < 1e-4 ? tiny(value).toLowerCase() : plain(value));
+export const equation = (name, value) => `${name}\u00a0=\u00a0${figure(value)}`;
+export const epsilonDelta = ({ epsilon, delta }) =>
+  `${equation("ε", epsilon)}, ${equation("δ", delta)}`;
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-const UNITS = [["d", 86400, 2], ["h", 3600, 2], ["min", 60, 2], ["s", 1, 1], ["ms", 1e-3, 1]];
+const UNITS = [
+  ["d", 86400, 2],
+  ["h", 3600, 2],
+  ["min", 60, 2],
+  ["s", 1, 1],
+  ["ms", 1e-3, 1],
+];
 
 export const duration = known((seconds) => {
   const [unit, size] = UNITS.find(([, size, least]) => seconds >= size * least) ?? ["µs", 1e-6];
@@ -20,7 +29,10 @@ export const duration = known((seconds) => {
 });
 
 export function timeLeft(seconds) {
-  const [unit, size] = UNITS.find(([, size, least]) => seconds >= size * least && size >= 1) ?? ["s", 1];
+  const [unit, size] = UNITS.find(([, size, least]) => seconds >= size * least && size >= 1) ?? [
+    "s",
+    1,
+  ];
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 
@@ -30,5 +42,7 @@ export const clock = (date) => date.toLocaleTimeString("en-GB");
 export function moment(stamp) {
   const date = new Date(stamp);
   const today = date.toDateString() === new Date().toDateString();
-  return today ? clock(date) : date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+  return today
+    ? clock(date)
+    : date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 }

@@ -41,8 +41,18 @@ function show(snapshot) {
   for (const span of spans) span.checked = span.value === choices().get("span");
   const role = status.mode === "kafka" ? `Kafka worker ${worker}` : "Embedded";
   update(byId("where"), `${role} · deployment ${status.deployment}`);
-  if (stalled) showConnection("Stalled", "bad", "Work is waiting and makes no progress. See this worker's log.");
-  else if (!ready) showConnection("Starting", "warn", "This worker is joining its group, or restoring its models.");
+  if (stalled)
+    showConnection(
+      "Stalled",
+      "bad",
+      "Work is waiting and makes no progress. See this worker's log.",
+    );
+  else if (!ready)
+    showConnection(
+      "Starting",
+      "warn",
+      "This worker is joining its group, or restoring its models.",
+    );
   else showConnection("Live", "good");
   showModels(snapshot, (model) => `#${choices({ model })}`);
   showProofs(snapshot);
@@ -51,7 +61,11 @@ function show(snapshot) {
 function showOutage(error) {
   main.classList.add("stale");
   const since = lastAnswer ? ` These figures are from ${moment(lastAnswer)}.` : "";
-  showConnection("Disconnected", "bad", `Cannot update: ${error.message}.${since} The page keeps trying.`);
+  showConnection(
+    "Disconnected",
+    "bad",
+    `Cannot update: ${error.message}.${since} The page keeps trying.`,
+  );
 }
 
 function askForToken() {
@@ -75,7 +89,10 @@ byId("sign-in").addEventListener("submit", (event) => {
   useToken(byId("token").value.trim());
   poll();
 });
-byId("spans").addEventListener("change", ({ target }) => (location.hash = choices({ span: target.value })));
+byId("spans").addEventListener(
+  "change",
+  ({ target }) => (location.hash = choices({ span: target.value })),
+);
 addEventListener("hashchange", poll);
 document.addEventListener("visibilitychange", poll);
 poll();

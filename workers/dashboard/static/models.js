@@ -3,15 +3,20 @@
 import { Card } from "./card.js";
 import { ROWS } from "./cards.js";
 import { byId, code, html, pill, update, usersText } from "./dom.js";
-import { count, duration, figure, whole } from "./format.js";
+import { count, duration, epsilonDelta, whole } from "./format.js";
 
-const STATES = { serving: ["Serving", "good"], waiting: ["No release yet", ""], withdrawn: ["Withdrawn", "bad"] };
+const STATES = {
+  serving: ["Serving", "good"],
+  waiting: ["No release yet", ""],
+  withdrawn: ["Withdrawn", "bad"],
+};
 
-// What to do about a withdrawal, by the code that its reason starts with.
-const REMEDIES = {
+// Why a model is withdrawn, by the code that its reason starts with.
+const CAUSES = {
   empty: "It has no records, and returns with the next one added.",
   dropped: "It was dropped. Adding records starts it afresh.",
-  retired: "Its section has left the config. Its records are kept, and deletions are still honoured.",
+  retired:
+    "Its section has left the config. Its records are kept, and deletions are still honoured.",
   budget_spent: "A deletion came after the last release of its privacy budget.",
 };
 
@@ -20,7 +25,8 @@ const cards = Object.entries(ROWS).flatMap(([row, describers]) =>
     const card = new Card();
     byId(row).append(card.element);
     return { card, describe };
-  }));
+  }),
+);
 
 export function showModels({ status, focus, erase_within: eraseWithin }, linkTo) {
   const now = Date.parse(status.now);
@@ -38,7 +44,16 @@ export function showModels({ status, focus, erase_within: eraseWithin }, linkTo)
   update(byId("notices"), [...notices(model, focus)]);
 
   const charts = model.live && focus.charts;
-  const figures = { mode: status.mode, model, live: model.live, focus, charts, lines: charts?.lines, now, eraseWithin };
+  const figures = {
+    mode: status.mode,
+    model,
+    live: model.live,
+    focus,
+    charts,
+    lines: charts?.lines,
+    now,
+    eraseWithin,
+  };
   for (const { card, describe } of cards) card.show(describe(figures), charts?.lines.at);
 }
 
@@ -48,14 +63,20 @@ function showList(models, focus, now, linkTo) {
   while (list.children.length > models.length) list.lastChild.remove();
   models.forEach((model, place) => {
     const link = list.children[place] ?? list.appendChild(html("a", { class: "card" }));
-    const state = Date.parse(model.erase_by) < now ? ["Erasure overdue", "bad"] : STATES[model.state];
+    const state =
+      Date.parse(model.erase_by) < now ? ["Erasure overdue", "bad"] : STATES[model.state];
     const seconds = model.live?.deletion_seconds;
     const figures = model.live
       ? [count(model.records, "record"), seconds && `${duration(seconds)} a deletion`]
       : ["On another worker"];
     link.href = linkTo(model.name);
     link.setAttribute("aria-current", model.name === focus.name);
-    update(link, html("b", {}, model.name), pill(...state), html("span", { class: "note" }, figures.filter(Boolean).join(" · ")));
+    update(
+      link,
+      html("b", {}, model.name),
+      pill(...state),
+      html("span", { class: "note" }, figures.filter(Boolean).join(" · ")),
+    );
   });
 }
 
@@ -64,7 +85,7 @@ function facts(model, guarantee) {
   return [
     model.version && `version ${whole(model.version)}`,
     model.method && `${model.method} method`,
-    guarantee && !exact && `unlearned to ε = ${figure(guarantee.epsilon)}, δ = ${figure(guarantee.delta)}`,
+    guarantee && !exact && `unlearned to ${epsilonDelta(guarantee)}`,
     model.privacy && "differentially private",
   ];
 }
@@ -72,12 +93,26 @@ function facts(model, guarantee) {
 function* notices(model, focus) {
   const notice = (tone, ...content) => html("p", { class: `notice ${tone}` }, ...content);
   if (model.state === "withdrawn") {
-    const remedy = REMEDIES[model.reason.split(":")[0]] ?? ["The reason: ", usersText(model.reason), "."];
-    yield notice("bad", html("b", {}, "Consumers are told to stop using this model. "), remedy);
+    const cause = CAUSES[model.reason.split(":")[0]] ?? [
+      "The reason: ",
+      usersText(model.reason),
+      ".",
+    ];
+    yield notice("bad", html("b", {}, "Consumers are told to stop using this model. "), cause);
   } else if (model.state === "waiting" && model.privacy) {
-    yield notice("", "A private model is released only on request. Add records, then run ", code(`unlearnd publish ${model.name}`), ".");
+    yield notice(
+      "",
+      "A private model is released only on request. Add records, then run ",
+      code(`unlearnd publish ${model.name}`),
+      ".",
+    );
   } else if (model.state === "waiting") {
-    yield notice("", "This model is waiting for records. Send some with ", code(`unlearnd add ${model.name} FILE`), ".");
+    yield notice(
+      "",
+      "This model is waiting for records. Send some with ",
+      code(`unlearnd add ${model.name} FILE`),
+      ".",
+    );
   }
   if (focus.rule) yield notice("", html("b", {}, "The released rule: "), usersText(focus.rule));
   if (!model.live) {

@@ -22,47 +22,81 @@ export function showProofs({ status, proofs, rejections }) {
     const hint = empty("No receipts yet. ", code("unlearnd delete MODEL ID"), " makes one.");
     update(recent, proofs.length ? receiptTable(proofs) : hint);
   }
-  update(byId("rejected"), rejections.length ? rejectionList(rejections) : empty("No event has been rejected lately."));
+  update(
+    byId("rejected"),
+    rejections.length ? rejectionList(rejections) : empty("No event has been rejected lately."),
+  );
 }
 
 function receiptTable(proofs) {
   const statements = proofs.filter(({ type }) => type === "erased");
   const receipts = proofs.filter(({ type }) => type === "receipt");
-  const rows = receipts.slice(-MOST_ROWS).toReversed().map((receipt) => {
-    const covers = ({ model, through_sequence }) => model === receipt.model && through_sequence >= receipt.sequence;
-    return receiptRow(receipt, statements.find(covers));
-  });
+  const rows = receipts
+    .slice(-MOST_ROWS)
+    .toReversed()
+    .map((receipt) => {
+      const covers = ({ model, through_sequence }) =>
+        model === receipt.model && through_sequence >= receipt.sequence;
+      return receiptRow(receipt, statements.find(covers));
+    });
   const headings = COLUMNS.map((name) => html("th", { scope: "col" }, name));
   return html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 }
 
 function receiptRow(receipt, statement) {
   const overdue = Date.parse(receipt.erase_by) < now;
-  const state = statement ? pill("Erased", "good") : overdue ? pill("Overdue", "bad") : pill("Unlearned", "info");
-  state.title = statement ? `Erased at ${moment(statement.erased_at)}` : `To be erased by ${moment(receipt.erase_by)}`;
+  const state = statement
+    ? pill("Erased", "good")
+    : overdue
+      ? pill("Overdue", "bad")
+      : pill("Unlearned", "info");
+  state.title = statement
+    ? `Erased at ${moment(statement.erased_at)}`
+    : `To be erased by ${moment(receipt.erase_by)}`;
   const save = () => download(receipt.request, [receipt, statement].filter(Boolean));
   const cells = [
     usersText(receipt.request),
     receipt.model,
-    html("time", { datetime: receipt.received_at, title: receipt.received_at }, moment(receipt.received_at)),
+    html(
+      "time",
+      { datetime: receipt.received_at, title: receipt.received_at },
+      moment(receipt.received_at),
+    ),
     [count(receipt.removed, "record"), html("span", { class: "soft" }, ` by ${receipt.op}`)],
     `version ${whole(receipt.version)}`,
     state,
-    html("button", { onclick: save, "aria-label": `Download receipt ${receipt.sequence} of ${receipt.model}` }, "Download"),
+    html(
+      "button",
+      { onclick: save, "aria-label": `Download receipt ${receipt.sequence} of ${receipt.model}` },
+      "Download",
+    ),
   ];
-  return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
+  return html(
+    "tr",
+    {},
+    cells.map((cell) => html("td", {}, cell)),
+  );
 }
 
 function rejectionList(rejections) {
-  const items = rejections.toReversed().map(({ code: kind, reason, model, request, received_at }) =>
-    html(
-      "li",
-      {},
-      pill(kind, "warn"),
-      html("span", { class: "soft source" }, model && usersText(model), model && request && " · ", request && usersText(request)),
-      html("time", { class: "soft", datetime: received_at }, moment(received_at)),
-      html("p", {}, usersText(reason)),
-    ));
+  const items = rejections
+    .toReversed()
+    .map(({ code: kind, reason, model, request, received_at }) =>
+      html(
+        "li",
+        {},
+        pill(kind, "warn"),
+        html(
+          "span",
+          { class: "soft source" },
+          model && usersText(model),
+          model && request && " · ",
+          request && usersText(request),
+        ),
+        html("time", { class: "soft", datetime: received_at }, moment(received_at)),
+        html("p", {}, usersText(reason)),
+      ),
+    );
   return html("ul", { class: "rejections" }, items);
 }
 
@@ -70,31 +104,58 @@ function rejectionList(rejections) {
 function download(name, documents) {
   const lines = documents.map((document) => `${JSON.stringify(document)}\n`);
   const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  html("a", { href, download: `receipt-${name.replace(/[^\w-]+/g, "_").slice(0, 60)}.jsonl` }).click();
+  html("a", {
+    href,
+    download: `receipt-${name.replace(/[^\w-]+/g, "_").slice(0, 60)}.jsonl`,
+  }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 async function lookUp(by, wanted) {
   const proofs = await call("receipts/search", { [by]: wanted });
-  const rejections = by === "request" ? await call(`rejections?${new URLSearchParams({ request: wanted })}`) : [];
+  const rejections =
+    by === "request" ? await call(`rejections?${new URLSearchParams({ request: wanted })}`) : [];
   const receipts = proofs.filter(({ type }) => type === "receipt").length;
   const heading = html(
     "div",
     { class: "result" },
-    html("p", {}, html("b", {}, receipts ? count(receipts, "receipt") : "No receipt"), ` for the ${by} `, usersText(wanted),
-      receipts > MOST_ROWS && `; the newest ${MOST_ROWS} are listed`),
+    html(
+      "p",
+      {},
+      html("b", {}, receipts ? count(receipts, "receipt") : "No receipt"),
+      ` for the ${by} `,
+      usersText(wanted),
+      receipts > MOST_ROWS && `; the newest ${MOST_ROWS} are listed`,
+    ),
     // A subject or an id does not belong in a file's name.
-    receipts > 1 && html("button", { onclick: () => download(by === "request" ? wanted : by, proofs) }, "Download all"),
+    receipts > 1 &&
+      html(
+        "button",
+        { onclick: () => download(by === "request" ? wanted : by, proofs) },
+        "Download all",
+      ),
     html("button", { onclick: closeLookUp }, "Back to recent"),
   );
   return [
     heading,
     receipts && receiptTable(proofs),
-    receipts && html("p", { class: "note" }, "Anyone can check a downloaded receipt with ", code("unlearnd verify FILE"), "."),
-    rejections.length && [html("p", { class: "bad" }, `${count(rejections.length, "event")} of this request changed nothing:`)],
+    receipts &&
+      html(
+        "p",
+        { class: "note" },
+        "Anyone can check a downloaded receipt with ",
+        code("unlearnd verify FILE"),
+        ".",
+      ),
+    rejections.length &&
+      html(
+        "p",
+        { class: "bad" },
+        `${count(rejections.length, "event")} of this request changed nothing:`,
+      ),
     rejections.length && rejectionList(rejections.slice(-MOST_ROWS)),
     !receipts && !rejections.length && empty(MISSES[by]),
-  ].flat().filter(Boolean);
+  ].filter(Boolean);
 }
 
 function showLookUp(content) {
@@ -111,7 +172,9 @@ function closeLookUp() {
 
 byId("look-up").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const failed = (error) => [html("p", { class: "notice bad" }, `The look-up failed: ${error.message}.`)];
+  const failed = (error) => [
+    html("p", { class: "notice bad" }, `The look-up failed: ${error.message}.`),
+  ];
   showLookUp(await lookUp(byId("by").value, byId("wanted").value).catch(failed));
 });
 byId("wanted").addEventListener("input", ({ target }) => target.value || showLookUp([]));
