@@ -29,10 +29,10 @@ class Synopsis:
     """All that a sanitizer reveals. Whatever is computed from it is as private."""
 
     size: float  # a noisy count of the records, at least 1
-    shares: list[Shares]  # for each block, a distribution on its cells
+    shares: list[Shares]  # of each block's cells; they sum to 1, but noise can make some negative
 
     def means(self, blocks: Sequence[Labels]) -> Shares:
-        """Each rule's mean label, from −1 to 1."""
+        """An estimate of each rule's mean, with labels of −1 and +1."""
         return 2 * _masses(blocks, self.shares) - 1
 
 
@@ -47,7 +47,7 @@ def sanitize_by_histogram(counts: Sequence[Counts], epsilon: float, random: Rand
     noisy = [cells + np.array([laplace(part, random) for _ in cells]) for cells in counts]
     precisions = [1 / len(cells) for cells in noisy]
     size = max(1.0, float(np.average([cells.sum() for cells in noisy], weights=precisions)))
-    return Synopsis(size, [_as_distribution(cells, size) for cells in noisy])
+    return Synopsis(size, [(cells + (size - cells.sum()) / len(cells)) / size for cells in noisy])
 
 
 def sanitize_by_game(
@@ -81,8 +81,10 @@ def sanitize_by_game(
 
 
 def apportion(shares: Shares, rows: int, random: Random) -> list[int]:
-    """Cells for `rows` records, shuffled. Each run of cells gets its share to within one record."""
-    ends = np.floor(np.cumsum(shares)[:-1] * rows + random.random()).astype(int).clip(max=rows)
+    """Cells for `rows` records, shuffled. Rounding moves a running total by under one."""
+    # Take the nearest running total that rises. Clipping shares at 0 would inflate empty cells.
+    running = isotonic_regression(np.cumsum(shares)).x[:-1]
+    ends = np.floor(running * rows + random.random()).clip(0, rows).astype(int)
     cells: list[int] = np.arange(len(shares)).repeat(np.diff(ends, prepend=0, append=rows)).tolist()
     random.shuffle(cells)
     return cells
@@ -90,10 +92,3 @@ def apportion(shares: Shares, rows: int, random: Random) -> list[int]:
 
 def _masses(blocks: Sequence[Labels], weights: Sequence[Shares] | Sequence[Counts]) -> Shares:
     return np.concatenate([block @ own for block, own in zip(blocks, weights, strict=True)])
-
-
-def _as_distribution(noisy: Counts, size: float) -> Shares:
-    """The nearest rising running total. Clipping each count at 0 would inflate the empty cells."""
-    running = np.cumsum(noisy + (size - noisy.sum()) / len(noisy))
-    rising = np.clip(isotonic_regression(running).x[:-1] / size, 0, 1)
-    return np.asarray(np.diff(rising, prepend=0, append=1))

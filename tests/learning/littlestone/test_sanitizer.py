@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from unlearnd.learning.littlestone.hypotheses import thresholds
+from unlearnd.learning.littlestone.hypotheses import stumps, thresholds
 from unlearnd.learning.littlestone.sanitizer import (
     apportion,
     sanitize_by_game,
@@ -38,11 +38,11 @@ def test_every_threshold_is_answered_within_the_target(kind, records, target):
 
 @pytest.mark.parametrize("kind", SANITIZERS)
 @pytest.mark.parametrize("epsilon", [0.001, 1000])
-def test_no_records_still_give_a_distribution(kind, epsilon):
+def test_no_records_still_give_synthetic_ones(kind, epsilon):
     synopsis = SANITIZERS[kind]([np.zeros(256, int)], epsilon, Random(0))
     (shares,) = synopsis.shares
     assert synopsis.size >= 1
-    assert shares.min() >= 0
+    assert len(apportion(shares, 50, Random(0))) == 50
     assert shares.sum() == pytest.approx(1)
 
 
@@ -52,3 +52,13 @@ def test_apportioned_records_follow_the_shares_to_within_one(rows):
     counts = np.bincount(apportion(shares, rows, Random(0)), minlength=256)
     assert counts.sum() == rows
     assert np.abs(np.cumsum(counts - shares * rows)).max() < 1
+
+
+def test_the_histogram_stays_unbiased_on_a_mostly_empty_grid():
+    blocks, rng, random = [stumps(4, 8)], np.random.default_rng(0), Random(0)
+    ball = np.exp(-((np.indices((8,) * 4).reshape(4, -1).T - (2, 3, 4, 5)) ** 2).sum(axis=1) / 8)
+    errors = [
+        sanitize_by_histogram([counts], 1, random).means(blocks) - (blocks[0] @ counts / 5000 - 1)
+        for counts in rng.multinomial(10_000, ball / ball.sum(), size=10)
+    ]
+    assert np.abs(errors).max(axis=1).mean() <= 0.027
