@@ -26,7 +26,7 @@ def main():
     (burst,) = timed(model.delete_many, [order[SINGLES : SINGLES + BURST]])
     refit = min(
         loosest_refit(X, y, optimum, model.tolerance, solver, tol)
-        for solver, tol in [("lbfgs", 1e-6), ("newton-cg", 1e-5)]
+        for solver, tol in [("lbfgs", 3e-6), ("newton-cg", 1e-5)]
     )
 
     print("| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit | Target |")

@@ -28,7 +28,7 @@ class Expansion:
         """Add rows to the sums (+1) or take them out (−1). F then divides by `size`."""
         length = float(np.linalg.norm(self.point))
         for block, labels in blocks(X, y):
-            scores = (self.point @ block.T).T  # laid out by class, which softmax sums faster
+            scores = np.asfortranarray(block @ self.point.T)  # softmax sums faster this way
             self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
             slopes = self._loss.slope(scores, labels)
             self._gradient_sum += sign * (slopes.T @ block)

@@ -41,8 +41,8 @@ class Anchored:
         return self.settle(tolerance)
 
     def _refresh(self, objective: Objective) -> None:
-        """Keep H for as long as its drift is a smaller part of the bound than D is."""
-        if self.sums.drift < self.sums.reach < _TRUSTED_REACH / 2:
+        """Keep H until its drift leaves so little room for D that a new one is cheaper."""
+        if self.sums.drift < 2 * self.sums.reach < _TRUSTED_REACH:
             self._solver.rows_read += len(objective.y)
             self.sums.recentre(objective)
         else:
