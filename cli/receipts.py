@@ -72,7 +72,14 @@ def reapply(client: Client, file: BinaryIO) -> None:
     repeated = client.erase(repeat_events(asked, models, f"reapply-{new_request()}"))
     print_lines(repeated)
     removed = sum(receipt.removed for receipt in repeated)
-    click.echo(f"Repeated {len(asked):,} receipts, and removed {removed:,} records.", err=True)
+    done = sum(receipt.model in models for receipt in asked)
+    click.echo(f"Repeated {done:,} receipts, and removed {removed:,} records.", err=True)
+    if unknown := sorted({receipt.model for receipt in asked} - models):
+        raise UnlearndError(
+            f"{len(asked) - done:,} receipts were NOT repeated, since the config has no "
+            f"{', '.join(unknown)}. If the backup holds records of theirs, add the sections and "
+            "run this again"
+        )
 
 
 def explain(verdict: Verdict) -> str:

@@ -121,6 +121,8 @@ class AsyncClient:
         """Send events that share one `request`, and wait for all of their receipts."""
         if not events:
             return []
+        nonce = new_request()
+        events = [msgspec.structs.replace(event, nonce=nonce) for event in events]
         async with aclosing(self.exchange(str(events[0].request))) as exchange:
             for batch in batches(events):
                 await exchange.send(batch)

@@ -40,10 +40,12 @@ class Exchange:
             self._sending = asyncio.create_task(self._transport.send(fitting))
 
     async def receipts(self, events: Sequence[Delete | Forget | Drop]) -> list[Receipt]:
+        models, nonce = {event.model for event in events}, events[0].nonce
         async for outcomes in self._rounds():
             for rejection in _rejections(outcomes):
-                raise Rejected(rejection)
-            receipts = [outcome for outcome in outcomes if isinstance(outcome, Receipt)]
+                if rejection.model in models or rejection.model is None:
+                    raise Rejected(rejection)
+            receipts = [o for o in outcomes if isinstance(o, Receipt) and o.nonce == nonce]
             if receipts and not _owed(events, receipts):
                 return receipts
         raise self._late("receipt")

@@ -59,7 +59,9 @@ def repeat_events(
     for receipt in sorted((r for r in receipts if r.model in models), key=lambda r: -r.sequence):
         # The newest goes first, so that no number is used twice.
         model = receipt.model
-        resume = Resume(receipt.version, receipt.sequence, instant(receipt.received_at))
+        resume = Resume(
+            receipt.version, receipt.sequence, instant(receipt.repeats or receipt.received_at)
+        )
         if receipt.op == "drop":
             events.append(Drop(model=model, resume=resume, request=request))
         else:

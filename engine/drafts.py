@@ -1,7 +1,7 @@
 """A version in the making: all that a thread needs to noise it and to sign its receipts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from unlearnd.engine.journal import Encoded
 from unlearnd.learning.learner import Learner, Uncertified
@@ -20,15 +20,30 @@ from unlearnd.schemas.signing import Keyring
 from unlearnd.schemas.times import stamp
 
 
+class Named(NamedTuple):
+    """What a receipt says of its version."""
+
+    version: int
+    hash: str | None = None
+    guarantee: Guarantee | None = None
+
+    @classmethod
+    def of(cls, published: Encoded) -> Self:
+        version, data = published
+        assert isinstance(version, Release | Withdrawal)
+        guarantee = version.guarantee if isinstance(version, Release) else None
+        return cls(version.version, release_hash(data), guarantee)
+
+
 @dataclass(frozen=True)
 class Notary:
     """Signs one model's receipts."""
 
     model: str
-    guarantee: Guarantee
+    guarantee: Guarantee  # the config's, for a version that is no release or is not out yet
     keyring: Keyring
 
-    def receipt(self, asked: OpenRequest, sequence: int, version: int, hash: str | None) -> Encoded:
+    def receipt(self, asked: OpenRequest, sequence: int, named: Named) -> Encoded:
         receipt = Receipt(
             format=FORMAT,
             deployment=self.keyring.deployment,
@@ -40,10 +55,12 @@ class Notary:
             removed=asked.removed,
             unattributed=asked.unattributed,
             models=asked.models,
+            nonce=asked.nonce,
+            repeats=asked.repeats,
             received_at=stamp(asked.received_at),
-            version=version,
-            release_hash=hash,
-            guarantee=self.guarantee,
+            version=named.version,
+            release_hash=named.hash,
+            guarantee=named.guarantee or self.guarantee,
             erase_by=stamp(asked.erase_by),
             suppressed_until=asked.suppressed_until,
             key_id=self.keyring.key_id,
@@ -71,9 +88,9 @@ class Draft:
             version = self._withdrawal(self.withdraw) if self.withdraw else self._release(learner)
         except Uncertified as error:
             version = self._withdrawal(str(error))
-        hash = release_hash(version.data)
+        named = Named.of(version)
         numbered = enumerate(self.requests.values(), self.last_sequence + 1)
-        return [version, *(self.notary.receipt(r, n, self.version, hash) for n, r in numbered)]
+        return [version, *(self.notary.receipt(r, n, named) for n, r in numbered)]
 
     def _release(self, learner: Learner[Any] | None) -> Encoded:
         assert learner is not None  # a retired model is always withdrawn
@@ -86,7 +103,7 @@ class Draft:
                 records=self.records,
                 label=config.label,
                 features=config.columns,
-                guarantee=self.definition.guarantee,
+                guarantee=learner.guarantee,
                 loss=None if isinstance(fitted, Rule) else config.loss,
                 coefficients=None if isinstance(fitted, Rule) else fitted,
                 rule=fitted if isinstance(fitted, Rule) else None,

@@ -24,9 +24,8 @@ class Debts:
         return min(self._ledger.debts, key=lambda debt: debt.since, default=None)
 
     @property
-    def unsettled_since(self) -> float | None:
-        waiting = (debt for debt in self._ledger.debts if debt.version > self._ledger.version)
-        return min((debt.since for debt in waiting), default=None)
+    def unsettled(self) -> list[Debt]:
+        return [debt for debt in self._ledger.debts if debt.version > self._ledger.version]
 
     def incur(self, since: float, version: int, sequence: int = 0) -> None:
         """Note a deletion that `version` leaves out, and its receipt if it has one yet."""
@@ -43,8 +42,7 @@ class Debts:
     def claim(self, now: float) -> Debt | None:
         """The settled debt, if it is time to erase it."""
         for debt in self._unclaimed():
-            ripe = now >= min(debt.since + self._terms.erasure_starts_after, debt.erase_by)
-            if ripe and debt.version <= self._ledger.version:
+            if now >= self._terms.erasure_starts_at(debt) and debt.version <= self._ledger.version:
                 self._claimed.append(debt)
                 return debt
         return None

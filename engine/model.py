@@ -28,7 +28,7 @@ from unlearnd.schemas.journal import (
 from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.times import stamp
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(order="deterministic").encode  # equal records give equal bytes
 _records = msgspec.json.Decoder(StoredRecord)
 _READMIT = 'send it with "readmit": true if it should come back'
 
@@ -57,7 +57,7 @@ class Model:
             definition = old
         self.config = config = definition.config
         self._features = config.columns
-        self._columns = sorted({*config.features, config.label.column})
+        self._columns = {*config.features, config.label.column}
         self.dataset = Dataset(name, commit, keep_values=config.source is not None)
         self.suppressions = Suppressions(name, commit, stored[MARK])
         policy = PrivateReleases if config.privacy else OpenReleases
@@ -125,7 +125,8 @@ class Model:
         ledger, ids = self.releases.ledger, []
         # Repeating a drop that the backup holds already would erase the records added since.
         if event.resume is None or event.resume.received_at > ledger.dropped_at:
-            ledger.dropped_at, ids = at, self.dataset.ids()
+            ledger.dropped_at = event.resume.received_at if event.resume else at
+            ids = self.dataset.ids()
             self.releases.drop()
         self._remove("drop", event, ids, at, target=None)
 
@@ -186,20 +187,22 @@ class Model:
             removed=len(ids),
             received_at=at,
             erase_by=at + self._terms.erase_within,
+            nonce=event.nonce,
+            repeats=stamp(event.resume.received_at) if event.resume else None,
             **details,
         )
         self.releases.close(request)
 
-    def _stored_form(self, subject: bytes | None, record: Mapping[str, Any]) -> bytes:
-        values = {name: value for name in self._columns if (value := record.get(name)) is not None}
-        return _encode(StoredRecord(subject, values))
+    def _stored_form(self, subject: bytes | None, record: dict[str, Any]) -> bytes:
+        if None in record.values() or not record.keys() <= self._columns:
+            record = {k: v for k, v in record.items() if v is not None and k in self._columns}
+        return _encode(StoredRecord(subject, record))
 
     def _load(self, records: Mapping[bytes, bytes], now: float) -> None:
         """Queue the stored records for the learner, and erase columns that are not declared."""
-        declared = set(self._columns)
         for id, data in records.items():
             record = _records.decode(data)
-            if outdated := not record.values.keys() <= declared:
+            if outdated := not record.values.keys() <= self._columns:
                 data = self._stored_form(record.subject, record.values)
                 self.releases.values_removed(now)
             self.dataset.put(id, record.subject, data, journal=outdated)

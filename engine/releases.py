@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from unlearnd.engine.drafts import Draft, Notary
+from unlearnd.engine.drafts import Draft, Named, Notary
 from unlearnd.engine.erasure import Debts
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.engine.terms import Terms
@@ -19,9 +19,10 @@ from unlearnd.schemas.journal import (
     OpenRequest,
     journal_key,
 )
-from unlearnd.schemas.outputs import Release, Version, Withdrawal, decode_output, release_hash
+from unlearnd.schemas.outputs import Release, Version, Withdrawal, decode_output
 
 AT_ONCE = 0.0
+MAX_OPEN_REQUESTS = 10_000  # then a version comes early, to bound memory and the size of a commit
 Stored = Mapping[bytes, Mapping[bytes, bytes]]  # one model's entries: kind -> suffix -> value
 
 
@@ -44,7 +45,7 @@ class Releases(ABC):
         }
         self.draft: Draft | None = None
         self.latest: Version | None = None
-        self._hash: str | None = None
+        self._current = Named(version=0)
         self._urgent = self.ledger.wanted > self.ledger.served
         if data := stored[RELEASE].get(b""):
             self._remember(Encoded(decode_output(data), data))
@@ -83,8 +84,10 @@ class Releases(ABC):
 
     def begin(self, records: int, position: int, now: float, retired: bool) -> Draft:
         reason = self._withdrawal_reason(records, now)
-        if retired and reason != "dropped":
-            reason = "retired: the model is no longer in the config"
+        if retired:
+            self.ledger.periodic = False
+            if reason != "dropped":
+                reason = "retired: the model is no longer in the config"
         privacy = self._definition.config.privacy
         self.draft = Draft(
             notary=self._notary,
@@ -131,31 +134,31 @@ class Releases(ABC):
         self.ledger.promised = self._next_version
         return self.ledger.promised
 
-    def _issue(self, request: OpenRequest, version: int, hash: str | None) -> None:
+    def _issue(self, request: OpenRequest, named: Named) -> None:
         self.ledger.sequence += 1
-        receipt = self._notary.receipt(request, self.ledger.sequence, version, hash)
+        receipt = self._notary.receipt(request, self.ledger.sequence, named)
         self._commit.outputs.append(receipt)
-        self.debts.incur(request.received_at, version, self.ledger.sequence)
+        self.debts.incur(request.received_at, named.version, self.ledger.sequence)
 
     def _request_key(self, number: int) -> bytes:
         return journal_key(REQUEST, self._model, b"%d" % number)
 
     def _remember(self, version: Encoded) -> None:
         assert isinstance(version.output, Release | Withdrawal)
-        self.latest, self._hash = version.output, release_hash(version.data)
+        self.latest, self._current = version.output, Named.of(version)
 
 
 class OpenReleases(Releases):
     """Without privacy: a version follows every change, and a receipt waits for its version."""
 
     def due_at(self) -> float | None:
-        if self.ledger.wanted <= self.ledger.served:
+        ledger = self.ledger
+        if ledger.wanted <= ledger.served and ledger.promised <= ledger.version:
             return None
-        if self._urgent:
+        if self._urgent or len(self.open) >= MAX_OPEN_REQUESTS:
             return AT_ONCE
-        due = self.ledger.released_at + (self._definition.config.release_period or 0)
-        since = self.debts.unsettled_since
-        return due if since is None else min(due, since + self._terms.erasure_starts_after)
+        due = ledger.released_at + (self._definition.config.release_period or 0)
+        return min([due, *map(self._terms.erasure_starts_at, self.debts.unsettled)])
 
     def data_changed(self) -> None:
         self.ledger.wanted += 1
@@ -173,7 +176,7 @@ class OpenReleases(Releases):
         current = not request.removed and ledger.wanted <= ledger.served
         withdrawn = isinstance(self.latest, Withdrawal) and ledger.promised <= ledger.version
         if self.draft is None and not ledger.dropped and (current or withdrawn):
-            self._issue(request, ledger.version, self._hash)
+            self._issue(request, self._current)
             if request.removed:
                 self.data_changed()
             return
@@ -194,10 +197,9 @@ class PrivateReleases(Releases):
     def due_at(self) -> float | None:
         times = [self._release_due_at()]
         if self.ledger.promised > self.ledger.version or self.open:
-            since = self.debts.unsettled_since
-            if since is None or self.ledger.dropped or not self._budget_left:
+            if not self.debts.unsettled or self.ledger.dropped or not self._budget_left:
                 return AT_ONCE
-            times.append(since + self._terms.withdraw_after)
+            times += map(self._terms.withdraw_at, self.debts.unsettled)
         return min((time for time in times if time is not None), default=None)
 
     def data_changed(self) -> None:
@@ -219,7 +221,7 @@ class PrivateReleases(Releases):
         self.ledger.periodic = False
 
     def close(self, request: OpenRequest) -> None:
-        self._issue(request, self._promise(), None)
+        self._issue(request, Named(self._promise()))
 
     def _withdrawal_reason(self, records: int, now: float) -> str | None:
         due = self._release_due_at()

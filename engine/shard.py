@@ -14,6 +14,7 @@ from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import NAME
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import (
+    MAX_MESSAGE_EVENTS,
     Add,
     BadEvent,
     Delete,
@@ -60,6 +61,7 @@ class Shard:
         self.terms = terms
         self.partition = partition
         self.ledger = _open_ledger(terms, entries.get(journal_key(SHARD)))
+        self._clock = 0.0  # when the latest applied message was received
         self._commit = Commit()
         self._committed: dict[bytes, bytes] = {}  # ledgers, as last staged
 
@@ -79,19 +81,18 @@ class Shard:
         rejections = []
         for message in messages:
             offset = self.ledger.position if message.offset is None else message.offset
-            strays: dict[int, list[bytes]] = defaultdict(list)
-            for index, data in enumerate(message.events):
-                try:
-                    self._route(data, message, strays, reached)
-                except BadEvent as error:
-                    where = (self.partition, offset, index)
-                    rejections.append(reject(data, error, where, message.received_at))
-            for partition, events in strays.items():
-                for packed in pack(events):
-                    self._commit.forwards.append(Forward(partition, message.received_at, packed))
+            for index, error in self._apply_message(message, reached):
+                where = (self.partition, offset, index)
+                rejections.append(reject(message.events[index], error, where, message.received_at))
             self.ledger.position = offset + 1
+            self._clock = max(self._clock, message.received_at)
         self._commit.outputs += map(Encoded.of, rejections)
         return Applied(reached, rejections, self.ledger.position)
+
+    def expire_suppressions(self) -> None:
+        """By the events' own time: a mark must outlast a retry that is still in the backlog."""
+        for model in self.models.values():
+            model.suppressions.expire(self._clock)
 
     def draft(self, model: Model, now: float) -> Draft:
         retired = model.learner is None
@@ -106,6 +107,24 @@ class Shard:
             if (data := msgspec.json.encode(ledger)) != self._committed.get(key):
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
+
+    def _apply_message(self, message: Message, reached: set[str]) -> list[tuple[int, BadEvent]]:
+        """Returns what was wrong, by each event's place."""
+        if len(message.events) > MAX_MESSAGE_EVENTS:
+            reason = f"the message holds over {MAX_MESSAGE_EVENTS:,} events, and none was applied"
+            return [(0, BadEvent("too_large", reason))]
+        strays: dict[int, list[bytes]] = defaultdict(list)
+        errors = []
+        for index, data in enumerate(message.events):
+            try:
+                self._route(data, message, strays, reached)
+            except BadEvent as error:
+                errors.append((index, error.with_traceback(None)))
+        for partition, events in strays.items():
+            self._commit.forwards += (
+                Forward(partition, message.received_at, m) for m in pack(events)
+            )
+        return errors
 
     def _route(
         self, data: bytes, message: Message, strays: dict[int, list[bytes]], reached: set[str]
@@ -158,7 +177,7 @@ class Shard:
     ) -> None:
         subject = self._subject_of(event)
         request = new_request() if event.request is None else event.request
-        event = Forget(target=subject.hex(), request=request)
+        event = Forget(target=subject.hex(), request=request, nonce=event.nonce)
         if not message.forwarded:
             for partition in set(range(self.terms.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))

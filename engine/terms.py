@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from unlearnd.schemas.config import Config
+from unlearnd.schemas.journal import Debt
 from unlearnd.schemas.signing import Keyring
 from unlearnd.schemas.times import seconds
 
@@ -26,12 +27,12 @@ class Terms:
     def suppress_for(self) -> float:
         return seconds(self.config.suppress_for)
 
-    @property
-    def erasure_starts_after(self) -> float:
-        """Deletions gather for this long, so that many share one clean retraining."""
-        return self.erase_within / 4
+    # Both go by the debt's own deadline, which a later change of `erase_within` does not move.
 
-    @property
-    def withdraw_after(self) -> float:
-        """How long a deletion can wait for a private release and still be erased in time."""
-        return 0.8 * self.erase_within - self.erasure_takes
+    def erasure_starts_at(self, debt: Debt) -> float:
+        """Deletions gather for a while, so that many share one clean retraining."""
+        return debt.since + (debt.erase_by - debt.since) / 4
+
+    def withdraw_at(self, debt: Debt) -> float:
+        """Until when a deletion can wait for a private release and still be erased in time."""
+        return debt.since + (debt.erase_by - debt.since) * 0.8 - self.erasure_takes

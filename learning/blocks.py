@@ -47,7 +47,7 @@ def block_writer(feature: Feature, start: int, scale: float) -> Writer:
     if feature.range and feature.scale == "log":
         return _interval(name, _read_log, feature.range, start, scale)
     if feature.range:
-        return _interval(name, read_number, feature.range, start, scale)
+        return _linear(name, *feature.range, start, scale)
     if feature.dates:
         return _interval(name, read_date, feature.dates, start, scale)
     if feature.knots:
@@ -71,6 +71,20 @@ def _interval(
     def write(value: Any, columns: list[int], values: list[float]) -> None:
         columns.append(start)
         values.append(scale * centre(read(name, value), low, high))
+
+    return write
+
+
+def _linear(name: str, low: float, high: float, start: int, scale: float) -> Writer:
+    general, span = _interval(name, read_number, (low, high), start, scale), high - low
+
+    def write(value: Any, columns: list[int], values: list[float]) -> None:
+        # A plain number inside its range is the usual case, and worth writing without a call.
+        if (type(value) is int or type(value) is float) and low < value < high:
+            columns.append(start)
+            values.append(scale * ((value - low) / span * 2 - 1))
+        else:
+            general(value, columns, values)
 
     return write
 

@@ -16,7 +16,7 @@ Scope = Literal["all", "one"]
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 Probability = Annotated[float, msgspec.Meta(gt=0, lt=1)]
-Count = Annotated[int, msgspec.Meta(ge=1)]
+Count = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 
 # Names appear in URLs, topic names and journal keys.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")

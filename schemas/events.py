@@ -14,12 +14,14 @@ from unlearnd.schemas.outputs import FORMAT, Rejection
 from unlearnd.schemas.times import stamp
 
 MAX_EVENT_BYTES = 1_000_000
+MAX_MESSAGE_EVENTS = 100_000  # in a Kafka message or an HTTP body
 MAX_NESTING = 32
 MAX_REQUEST_LENGTH = 256
 OPS = ("add", "delete", "forget", "publish", "drop")
 
 Key = Annotated[str, msgspec.Meta(min_length=1)] | int  # an integer means the same as its digits
-Request = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_REQUEST_LENGTH)] | int
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_REQUEST_LENGTH)]
+Request = Name | Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Target = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
 Ordinal = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
@@ -45,30 +47,33 @@ class Resume(msgspec.Struct, frozen=True):
 
     version: Ordinal
     sequence: Ordinal
-    received_at: float  # Unix time
+    received_at: Annotated[float, msgspec.Meta(ge=0, le=1e11)]  # Unix time
 
 
-class Delete(_Event, kw_only=True):
+class _Removal(_Event, kw_only=True):
+    nonce: Name | None = None  # the receipt repeats it, which tells apart calls with one `request`
+    resume: Resume | None = None
+
+
+class Delete(_Removal, kw_only=True):
     """Delete one record, by its id or by a receipt's target."""
 
     model: str
     id: Key | None = None
     target: Target | None = None
     feed: bool = False
-    resume: Resume | None = None
 
     def __post_init__(self) -> None:
         if (self.id is None) == (self.target is None):
             raise ValueError("give exactly one of `id` and `target`")
 
 
-class Forget(_Event, kw_only=True):
+class Forget(_Removal, kw_only=True):
     """Delete all of a subject's records, from one model or from all."""
 
     model: str | None = None
     subject: Key | None = None
     target: Target | None = None
-    resume: Resume | None = None
 
     def __post_init__(self) -> None:
         if (self.subject is None) == (self.target is None):
@@ -82,11 +87,10 @@ class Publish(_Event, kw_only=True):
     unless_private: bool = False  # spend no budget: a private model answers with a rejection
 
 
-class Drop(_Event, kw_only=True):
+class Drop(_Removal, kw_only=True):
     """Erase a whole model. Its receipts, suppressions and spent budget stay."""
 
     model: str
-    resume: Resume | None = None
 
 
 Event = Add | Delete | Forget | Publish | Drop
@@ -129,7 +133,8 @@ def split_message(message: bytes) -> list[bytes]:
         return [bytes(event) for event in _arrays.decode(message)]
     except _UNREADABLE:
         try:
-            return [json.dumps(event).encode() for event in json.loads(message.decode())]
+            events = json.loads(message.decode(errors="surrogateescape"))
+            return [json.dumps(event).encode() for event in events]
         except _UNREADABLE:
             return [message]
 
@@ -148,15 +153,19 @@ def split_body(body: bytes) -> list[bytes]:
 
 
 def pack(events: Iterable[bytes]) -> Iterator[bytes]:
-    """Join encoded events into arrays that each fit a Kafka message."""
+    """Join encoded events into messages that fit Kafka, in order."""
     batch: list[bytes] = []
     size = 0
     for event in events:
-        if batch and size + len(event) > MAX_EVENT_BYTES // 2:
+        alone = not _is_plain(event)  # or it could make a whole array unreadable
+        if batch and (alone or size + len(event) > MAX_EVENT_BYTES // 2):
             yield b"[%b]" % b",".join(batch)
             batch, size = [], 0
-        batch.append(event)
-        size += len(event) + 1
+        if alone:
+            yield event
+        else:
+            batch.append(event)
+            size += len(event) + 1
     if batch:
         yield b"[%b]" % b",".join(batch)
 
@@ -169,7 +178,7 @@ def check_size(data: bytes) -> None:
 
 def decode_event(data: bytes) -> Event:
     check_size(data)
-    if data.count(b"[") + data.count(b"{") <= MAX_NESTING:
+    if _surely_shallow(data):
         try:
             return _events.decode(data)
         except _UNREADABLE:
@@ -214,6 +223,18 @@ def reject(data: bytes, error: BadEvent, where: tuple[int, int, int], at: float)
         index=index,
         received_at=stamp(at),
     )
+
+
+def _surely_shallow(data: bytes) -> bool:
+    return data.count(b"[") + data.count(b"{") <= MAX_NESTING
+
+
+def _is_plain(data: bytes) -> bool:
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except _UNREADABLE:
+        return False
+    return _surely_shallow(data)
 
 
 def _parse(data: bytes) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.scale == "log" and self.range is None:
             raise ValueError('scale = "log" goes with range')
         _require_rising("range", self.range)
+        _require_finite("categories", self.categories)
         _require_rising("knots", self.knots)
         if self.dates and self.dates[0] >= self.dates[1]:
             raise ValueError("dates needs the earlier date first")
@@ -53,7 +54,13 @@ class Label(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise ValueError("give either classes or range")
         if self.classes is not None and not 2 <= len(set(self.classes)) == len(self.classes):
             raise ValueError("classes needs two or more different values")
+        _require_finite("classes", self.classes)
         _require_rising("range", self.range)
+
+
+def _require_finite(key: str, values: tuple[Class, ...] | None) -> None:
+    if any(isinstance(value, float) and not math.isfinite(value) for value in values or ()):
+        raise ValueError(f"{key} cannot hold nan or inf, which JSON has no way to write")
 
 
 def _require_rising(key: str, values: tuple[float, ...] | None) -> None:

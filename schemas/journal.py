@@ -67,6 +67,8 @@ class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     suppressed_until: str | None = None
     unattributed: int | None = None
     models: tuple[str, ...] | None = None
+    nonce: str | None = None
+    repeats: str | None = None
 
 
 class Debt(msgspec.Struct):

@@ -33,7 +33,7 @@ Coefficients = list[float | list[float]]  # softmax has a list for each class
 
 
 class Guarantee(msgspec.Struct, frozen=True, kw_only=True):
-    """The certificate's public half. It depends on the config alone, never on the data."""
+    """The certificate's public half. Only with `iterations` does `noise` depend on the size."""
 
     method: Method
     epsilon: float
@@ -86,6 +86,8 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, tag="receipt"):
     removed: int
     unattributed: int | None  # for `forget`: the model's records that have no subject
     models: tuple[str, ...] | None  # for a `forget` with no model: all those that it reached
+    nonce: str | None  # as in the event
+    repeats: str | None  # for `reapply`: when the original request was received
     received_at: str
     version: int
     release_hash: str | None

@@ -8,7 +8,6 @@ from unlearnd.schemas.config import Method, Privacy
 from unlearnd.schemas.outputs import Rejection
 
 MAX_BODY_BYTES = 16 * 2**20
-MAX_BODY_EVENTS = 100_000
 
 
 class Ack(msgspec.Struct, frozen=True, kw_only=True):

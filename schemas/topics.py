@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Marks a message that a worker moved to its model's partition. Holds the original timestamp.
+# Marks a message that needs no further routing. A worker's holds the original timestamp.
 FORWARDED_HEADER = "unlearnd-forwarded"
 
 

@@ -18,7 +18,7 @@ from unlearnd.engine.shard import Applied, Message, Shard
 from unlearnd.streams.eraser import erase_on_time
 from unlearnd.streams.gauging import gauge_error
 from unlearnd.streams.hosting import HostedModel, HostedShard, Watchdog
-from unlearnd.streams.publisher import publish
+from unlearnd.streams.publisher import publish_when_due
 from unlearnd.streams.unlearner import Batch, start_stepping, unlearn
 
 MAX_BACKLOG = 50_000  # changes and requests queued behind a busy learner, before input waits
@@ -40,11 +40,15 @@ class Agents:
 
         @self.app.agent(self._events, name="unlearner")
         async def unlearner(stream: faust.StreamT[Any]) -> None:
-            await unlearn(stream, self._wake)
+            async for batch in stream:
+                await unlearn(batch, self._wake)
 
         @self.app.agent(self._wakeups, name="publisher")
         async def publisher(stream: faust.StreamT[Any]) -> None:
-            await publish(stream, self._claim_wakeup, self._wake)
+            async for name in stream:
+                self.watchdog.end(name)
+                if name in self.models:
+                    publish_when_due(self.models[name], self._wake)
 
     async def __aenter__(self) -> Self:
         self.app.finalize()
@@ -98,7 +102,3 @@ class Agents:
     async def _wake(self, name: str) -> None:
         if self.watchdog.begin(name):
             await self._wakeups.put(name)  # type: ignore[arg-type]
-
-    def _claim_wakeup(self, name: str) -> HostedModel | None:
-        self.watchdog.end(name)
-        return self.models.get(name)

@@ -15,9 +15,9 @@ async def erase_on_time(host: HostedShard) -> None:
     while True:
         await asyncio.sleep(min(host.shard.terms.erase_within / 40, 10))
         now = time.time()
+        host.shard.expire_suppressions()
         claims = []
         for hosted in host.models.values():
-            hosted.model.suppressions.expire(now)
             if debt := hosted.model.releases.debts.claim(now):
                 claims.append((hosted, debt))
         await host.flush()

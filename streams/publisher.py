@@ -7,7 +7,6 @@ nothing: every model is woken when its shard starts.
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterable, Callable
 
 from unlearnd.engine.journal import Encoded
 from unlearnd.schemas.outputs import Withdrawal
@@ -17,22 +16,18 @@ from unlearnd.streams.unlearner import Wake
 log = logging.getLogger("unlearnd")
 
 
-async def publish(
-    names: AsyncIterable[str], claim: Callable[[str], HostedModel | None], wake: Wake
-) -> None:
-    async for name in names:
-        hosted = claim(name)
-        if hosted is None or hosted.overdue_since:
-            continue
-        if hosted.alarm:
-            hosted.alarm.cancel()
-        if (due := hosted.model.releases.due_at()) is None:
-            continue
-        if (delay := due - time.time()) > 0:
-            hosted.alarm = hosted.host.spawn(_wake_after(delay, name, wake))
-        else:
-            hosted.overdue_since = time.time()
-            hosted.host.spawn(_release(hosted, wake))
+def publish_when_due(hosted: HostedModel, wake: Wake) -> None:
+    if hosted.overdue_since:  # a version is on its way, and will wake us when it is out
+        return
+    if hosted.alarm:
+        hosted.alarm.cancel()
+    if (due := hosted.model.releases.due_at()) is None:
+        return
+    if (delay := due - time.time()) > 0:
+        hosted.alarm = hosted.host.spawn(_wake_after(delay, hosted.model.name, wake))
+    else:
+        hosted.overdue_since = time.time()
+        hosted.host.spawn(_release(hosted, wake))
 
 
 async def _wake_after(delay: float, name: str, wake: Wake) -> None:

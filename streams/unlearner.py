@@ -1,8 +1,7 @@
 """The stateful agent: applies events, commits them, and runs each model's unlearning step."""
 
 import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Sequence
 
 from unlearnd.engine.shard import Applied, Message
 from unlearnd.streams.hosting import HostedModel, HostedShard
@@ -10,28 +9,31 @@ from unlearnd.streams.hosting import HostedModel, HostedShard
 Wake = Callable[[str], Awaitable[None]]
 
 
-@dataclass(frozen=True, repr=False)  # a repr would put record values into Faust's logs
 class Batch:
-    host: HostedShard
-    messages: Sequence[Message]
-    durable: asyncio.Future[Applied] = field(default_factory=asyncio.Future)
+    """Faust keeps the last value of a stream, so the agent takes the contents out."""
+
+    def __init__(self, host: HostedShard, messages: Sequence[Message]) -> None:
+        self.durable: asyncio.Future[Applied] = asyncio.Future()
+        self._contents = [(host, messages)]
+
+    def take(self) -> tuple[HostedShard, Sequence[Message]]:
+        return self._contents.pop()
 
 
-async def unlearn(batches: AsyncIterable[Batch], wake_publisher: Wake) -> None:
+async def unlearn(batch: Batch, wake_publisher: Wake) -> None:
     """Nothing here waits for a journal or a solver, so no shard or model holds up another."""
-    async for batch in batches:
-        host = batch.host
-        if host.failure.done():
-            continue
-        try:
-            applied = host.shard.apply(batch.messages)
-        except Exception as error:
-            host.fail(error)
-            continue
-        host.spawn(_acknowledge(batch, applied))
-        for name in applied.models:
-            start_stepping(host.models[name])
-            await wake_publisher(name)
+    host, messages = batch.take()
+    if host.failure.done():
+        return
+    try:
+        applied = host.shard.apply(messages)
+    except Exception as error:
+        host.fail(error)
+        return
+    host.spawn(_acknowledge(host, batch, applied))
+    for name in applied.models:
+        start_stepping(host.models[name])
+        await wake_publisher(name)
 
 
 def start_stepping(hosted: HostedModel) -> None:
@@ -39,8 +41,8 @@ def start_stepping(hosted: HostedModel) -> None:
         hosted.stepping = hosted.host.spawn(_step(hosted))
 
 
-async def _acknowledge(batch: Batch, applied: Applied) -> None:
-    await batch.host.flush()
+async def _acknowledge(host: HostedShard, batch: Batch, applied: Applied) -> None:
+    await host.flush()
     batch.durable.set_result(applied)
 
 

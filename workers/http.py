@@ -9,8 +9,8 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from unlearnd.schemas.errors import UnlearndError
-from unlearnd.schemas.events import split_body
-from unlearnd.schemas.status import MAX_BODY_BYTES, MAX_BODY_EVENTS, Search
+from unlearnd.schemas.events import MAX_MESSAGE_EVENTS, split_body
+from unlearnd.schemas.status import MAX_BODY_BYTES, Search
 from unlearnd.schemas.times import instant, seconds, spell, stamp
 from unlearnd.streams.metrics import Metrics
 from unlearnd.workers import dashboard
@@ -60,10 +60,10 @@ class _Routes:
         async with self._intake:
             async with asyncio.timeout(60):  # a silent sender must not keep its place
                 body = await request.read()
-            if body.count(b"\n") > 20 * MAX_BODY_EVENTS or (
-                len(events := split_body(body)) > MAX_BODY_EVENTS
+            if body.count(b"\n") > 20 * MAX_MESSAGE_EVENTS or (
+                len(events := split_body(body)) > MAX_MESSAGE_EVENTS
             ):
-                raise Refusal(413, f"send at most {MAX_BODY_EVENTS:,} events in one request")
+                raise Refusal(413, f"send at most {MAX_MESSAGE_EVENTS:,} events in one request")
             return _json(await self._service.accept(events))
 
     async def models(self, request: web.Request) -> web.Response:

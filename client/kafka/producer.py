@@ -6,13 +6,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from aiokafka.errors import KafkaError
 
 from unlearnd.client.errors import Unreachable
 from unlearnd.client.kafka.cluster import TIMEOUT, partition_of
-from unlearnd.schemas.events import BadEvent, check_size, model_of, pack, reject
+from unlearnd.schemas.events import (
+    BadEvent,
+    Forget,
+    check_size,
+    decode_event,
+    model_of,
+    new_request,
+    pack,
+    reject,
+)
 from unlearnd.schemas.status import Ack
 from unlearnd.schemas.times import stamp
+from unlearnd.schemas.topics import FORWARDED_HEADER
 
 
 class EventProducer:
@@ -35,9 +46,9 @@ class EventProducer:
                         continue
                     if model := model_of(event):
                         run[model].append(event)
-                    else:  # a `forget` for every model, or unreadable: it travels alone
+                    else:
                         sent += await self._send_run(run)
-                        sent += [(None, await self._send(None, event))]
+                        sent += [(None, delivery) for delivery in await self._send_unkeyed(event)]
                 sent += await self._send_run(run)
                 placed = [(model, await delivery) for model, delivery in sent]
         except (KafkaError, TimeoutError) as error:
@@ -56,7 +67,21 @@ class EventProducer:
         run.clear()
         return [(model, await self._send(model, message)) for model, message in messages]
 
-    async def _send(self, model: str | None, message: bytes) -> Any:
-        partition = partition_of(model, self._partitions) if model else 0
-        key = model.encode() if model else None
-        return await self._producer.send(self._topic, message, key=key, partition=partition)
+    async def _send(self, model: str, message: bytes) -> Any:
+        partition = partition_of(model, self._partitions)
+        return await self._producer.send(self._topic, message, model.encode(), partition)
+
+    async def _send_unkeyed(self, data: bytes) -> list[Any]:
+        """A `forget` for every model goes to every partition, to keep its place in each."""
+        try:
+            event = decode_event(data)
+        except BadEvent:
+            event = None
+        if not isinstance(event, Forget) or event.model is not None:  # a worker will reject it
+            return [await self._producer.send(self._topic, data, partition=0)]
+        event.request = new_request() if event.request is None else event.request
+        message, headers = msgspec.json.encode(event), [(FORWARDED_HEADER, b"")]
+        return [
+            await self._producer.send(self._topic, message, partition=partition, headers=headers)
+            for partition in range(self._partitions)
+        ]

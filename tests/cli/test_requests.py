@@ -105,6 +105,7 @@ def test_a_restore_from_backup_brings_nobody_back(deploy, start, tmp_path):
     deployment.configure(small_models("m", "dropped", "refilled", "new"))
     worker = start(deployment)
     repeated = lines(unlearnd("reapply", "-", stdin=receipts.stdout))
+    unlearnd("reapply", "-", stdin=unlearnd("receipts").stdout)  # which changes nothing more
     models = json.loads(unlearnd("status", "--json").stdout)["models"]
     assert {m["name"]: m["records"] for m in models} == {
         "m": 8,
@@ -121,6 +122,16 @@ def test_a_restore_from_backup_brings_nobody_back(deploy, start, tmp_path):
                 True,
             )
             assert new["key_id"] != old["key_id"]
+
+
+def test_reapply_says_what_it_could_not_repeat(deploy, start):
+    deployment = deploy(small_models("m", "n"))
+    worker = start(deployment)
+    receipts = unlearnd("delete", "n", 1).stdout
+    worker.stop()
+    deployment.configure(small_models("m"))
+    start(deployment)
+    assert "NOT repeated" in unlearnd("reapply", "-", stdin=receipts, code=1).stderr
 
 
 def test_secrets_are_private_and_never_overwritten(tmp_path):

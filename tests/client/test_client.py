@@ -1,5 +1,6 @@
 """The client against a real service, over each way that leads to one."""
 
+import asyncio
 import sqlite3
 import time
 
@@ -115,7 +116,10 @@ def test_a_follower_tracks_releases_and_refuses_after_a_withdrawal(client):
 async def test_the_asyncio_twin(url):
     async with AsyncClient(url) as client:
         assert await client.add_many("twin", rows(10)) == []
-        assert (await client.delete("twin", 1)).removed == 1
+        calls = (client.delete("twin", id, request="shared") for id in [*range(4), 98, 99])
+        receipts = await asyncio.gather(*calls)
+        assert [receipt.removed for receipt in receipts] == [1, 1, 1, 1, 0, 0]
+        assert len({receipt.target for receipt in receipts}) == 6
 
 
 def test_a_follower_refuses_once_the_service_is_out_of_reach(deploy):

@@ -106,9 +106,24 @@ def test_a_deleted_id_is_free_again_after_suppress_for(service):
     service.wait(90 * DAY - 1)
     assert service.send(add(3))[0].code == "suppressed"
     service.wait(2)
-    service.shard.models["m"].suppressions.expire(service.now)
     assert service.send(add(3)) == []
-    assert not [key for key in service.entries if key.startswith(b"mark/")]
+
+
+def test_marks_expire_by_the_time_of_the_events_and_not_by_the_clock(service):
+    def marks():
+        service.shard.expire_suppressions()
+        service.commit()
+        return [key for key in service.entries if key.startswith(b"mark/")]
+
+    service.send(delete(3))
+    service.wait(91 * DAY)
+    assert marks()
+    service.send()
+    assert not marks()
+
+
+def test_a_message_of_too_many_events_is_one_rejection(service):
+    assert [rejection.code for rejection in service.send(*[b"1"] * 100_001)] == ["too_large"]
 
 
 def test_readmit_frees_the_id_but_not_the_subject(service):
@@ -173,6 +188,7 @@ BAD = {
     "no model": ({"op": "delete", "id": "SECRET"}, "bad_event", "model"),
     "no id": ({"op": "delete", "model": "m"}, "bad_event", "id"),
     "id of a wrong type": (delete(["SECRET"]), "bad_event", "'id'"),
+    "endless request": (delete(1, request=10**400), "bad_event", "'request'"),
     "bad target": (delete(None, target="SECRET"), "bad_event", "'target'"),
     "unknown label": (encoded(y="SECRET"), "unknown_label", "'y'"),
     "wrong type": (encoded(x="SECRET"), "bad_value", "'x'"),

@@ -157,3 +157,47 @@ def test_a_private_period_starts_with_the_first_publish_and_ignores_the_data():
     assert kinds(service.wait(0) + service.wait(HOUR - 1)) == ["release"]
     assert kinds(service.wait(1)) == ["release"]
     assert service.wait(5 * HOUR) == []
+
+
+def test_many_waiting_deletions_bring_a_release_forward(service, monkeypatch):
+    monkeypatch.setattr("unlearnd.engine.releases.MAX_OPEN_REQUESTS", 3)
+    service.restart(with_timing('publish_every = "1h"'))
+    service.send(delete(1), delete(2))
+    assert service.wait() == []
+    service.send(delete(3))
+    assert len(service.wait()) == 4
+
+
+@pytest.mark.parametrize("timing", [PRIVACY, 'publish_every = "9d"'])
+def test_a_longer_erase_within_does_not_move_a_signed_deadline(timing):
+    service = MemoryService('erase_within = "1h"\n' + with_timing(timing))
+    service.send(add(1), add(2), publish())
+    service.wait()
+    service.send(delete(1))
+    service.restart('erase_within = "30d"\n' + with_timing(timing))
+    service.wait(0.81 * HOUR)
+    assert kinds(service.erase()) == ["erased"]
+
+
+def test_a_retired_private_model_is_withdrawn_once():
+    service = MemoryService(with_timing(PRIVACY + '\npublish_every = "1h"'))
+    service.send(publish())
+    service.wait()
+    service.restart(small_models("other"))
+    assert kinds(service.wait(HOUR) + service.wait(HOUR)) == ["withdrawn"]
+
+
+def test_a_promised_version_comes_even_after_privacy_is_removed():
+    service = MemoryService(with_timing(PRIVACY))
+    [receipt] = service.send(delete(1))
+    service.restart(small_models("m"))
+    assert [w.version for w in service.wait(6 * HOUR)] == [receipt.version]
+    assert kinds(service.erase()) == ["erased"]
+
+
+def test_a_receipt_states_the_noise_of_the_release_that_it_names():
+    service = MemoryService(with_timing('method = "descent"\niterations = 40'))
+    service.send(*(add(i) for i in range(50)), delete(1))
+    release, waited = service.wait()
+    [at_once] = service.send(delete("unknown"))
+    assert release.guarantee == waited.guarantee == at_once.guarantee

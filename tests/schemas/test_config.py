@@ -18,6 +18,8 @@ GOOD = small_models("m")
         ('"logistic"', '"ridge"', 'needs loss = "logistic" or "softmax"'),
         ("[0, 100]", "[100, 0]", "features.x: range needs .* rising"),
         ("[0, 100]", "[0, inf]", "features.x: range needs .* finite"),
+        ('["a", "b"]', "[1.0, nan]", "categories cannot hold nan"),
+        ("l2 = 0.01", "iterations = 9007199254740993", "iterations"),
         ('"0s"', '"soon"', "not a duration"),
         ("\nx =", "\ny =", "cannot be a feature too"),
         ("l2 = 0.01", "l2 = ", "not valid TOML.*line 5"),

@@ -50,3 +50,17 @@ def test_packed_messages_fit_kafka_and_keep_the_order():
     messages = list(pack(events))
     assert max(map(len, messages)) <= MAX_EVENT_BYTES
     assert [event for message in messages for event in split_message(message)] == events
+
+
+def test_no_mix_of_bad_events_spoils_a_good_one_in_a_message():
+    good = b'{"op":"delete"}'
+    bad = [
+        b'{"x":NaN}',
+        b'{"x":"\xe9"}',
+        b'{"x":%b}' % (b"9" * 5000),
+        b"[" * 990 + b"]" * 990,
+        b"{",
+    ]
+    events = [event for message in pack([good, *bad, good]) for event in split_message(message)]
+    assert (len(events), events[0], events[-1]) == (7, good, good)
+    assert json.loads(split_message(b"[%b]" % b",".join([*bad[:2], good]))[2]) == json.loads(good)

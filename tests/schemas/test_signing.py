@@ -7,7 +7,7 @@ import pytest
 import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from unlearnd.engine.drafts import Notary
+from unlearnd.engine.drafts import Named, Notary
 from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.journal import OpenRequest
@@ -29,7 +29,7 @@ def receipt(keyring, request="r", delta=1e-5):
     asked = OpenRequest(
         op="delete", request=request, target="ab", removed=1, received_at=1, erase_by=2
     )
-    return Notary("m", guarantee, keyring).receipt(asked, 1, 1, None).data
+    return Notary("m", guarantee, keyring).receipt(asked, 1, Named(1)).data
 
 
 def test_the_signature_is_over_rfc_8785_whatever_the_text():

@@ -1,23 +1,29 @@
 """Erasure, checked on the bytes of the disk."""
 
 import asyncio
+import gc
 import json
 import random
 import re
 import sqlite3
 import time
+import weakref
 from contextlib import closing, suppress
+from unittest.mock import AsyncMock
 
 import pytest
 
 from support.events import add, delete, forget
+from support.memory import MemoryService
 from support.processes import eventually
 from support.service import serving_here, small_models
 from support.topics import produce
 from unlearnd.client import AsyncClient
 from unlearnd.client.kafka.cluster import partition_of
 from unlearnd.engine.journal import Commit
+from unlearnd.engine.shard import Message
 from unlearnd.schemas.outputs import Statement
+from unlearnd.streams.app import Agents
 from unlearnd.workers.database import Database
 from unlearnd.workers.sqlite_journal import SqliteJournal
 
@@ -141,3 +147,18 @@ def test_no_statement_is_signed_while_a_reader_keeps_the_old_pages(deploy):
             time.sleep(2.5)
             assert client.status().models[0].erased_through == 0
         eventually(lambda: client.status().models[0].erased_through == 1)
+
+
+async def test_a_shard_that_moves_away_leaves_no_secret_state_behind():
+    async def use_and_leave(agents):
+        shard = MemoryService(small_models("m")).shard
+        async with agents.host(shard, AsyncMock()) as host:
+            await agents.submit(host, [Message([json.dumps(add(1)).encode()], time.time())])
+            await asyncio.sleep(0.1)
+        return weakref.ref(shard.models["m"].learner)
+
+    async with Agents("test") as agents:
+        learner = await use_and_leave(agents)
+        await asyncio.sleep(0.1)
+        gc.collect()
+        assert learner() is None

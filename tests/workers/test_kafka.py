@@ -91,6 +91,15 @@ def test_a_stray_event_is_forwarded_but_cannot_bring_back_the_deleted(shared):
     assert records(shared, "stray") == 1
 
 
+def test_a_forget_for_every_model_keeps_its_place_among_a_requests_events(shared):
+    model = next(name for name in ("a", "d", "m") if partition_of(name, 3))
+    events = [add(1, "p", model), forget("p", request="all"), add(2, "p", model, readmit=True)]
+    assert shared.workers[0].http("/v1/events", json.dumps(events).encode())[0] == 200
+    with shared.workers[0].client() as client:
+        eventually(lambda: len(client.receipts(request="all")) == len(MODELS))
+    assert records(shared, model) == 1
+
+
 def test_kcat_reaches_the_model_with_its_own_partitioner_or_no_key(shared):
     kcat = [program("kcat"), "-P", "-b", shared.broker.address, "-t", f"{shared.prefix}.events"]
     for ids, options in [

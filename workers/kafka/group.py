@@ -4,6 +4,7 @@ Each partition has its own reader, so a rebalance disturbs only those that move.
 """
 
 import asyncio
+import gc
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -62,6 +63,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 for task in leaving:
                     task.cancel()
                 await asyncio.wait(leaving)
+                del leaving, task
+                gc.collect()  # their secret state must not outlive the new owner's erasures
             for partition in assigned - owned.keys():
                 own = partial(self._own, partition, partial(self._claim, partition))
                 owned[partition] = tasks.create_task(keep_running(f"partition {partition}", own))

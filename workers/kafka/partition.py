@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,7 @@ from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.settings import Delays
 
 log = logging.getLogger("unlearnd")
+_BATCH_EVENTS = 8000
 
 # Records a position in the consumer group (None repeats the last), or raises if we are not in it.
 Claim = Callable[[int | None], Awaitable[None]]
@@ -87,9 +88,9 @@ class PartitionRunner:
         """One batch commits while the next is applied; fetching waits for that, bounding memory."""
         committing: asyncio.Task[Applied] | None = None
         while True:
-            messages = list(map(_message, (await consumer.getmany(timeout_ms=500)).get(tp, ())))
+            records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
             host.lag = max((consumer.last_stable_offset(tp) or 0) - await consumer.position(tp), 0)
-            if messages:
+            for messages in _batches(records):
                 previous, committing = committing, host.spawn(self.agents.submit(host, messages))
                 if previous:
                     await previous
@@ -110,10 +111,24 @@ class PartitionRunner:
             await asyncio.sleep(self.delays.heartbeat / 2)
 
 
+def _batches(records: Iterable[Any]) -> Iterator[list[Message]]:
+    """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
+    batch: list[Message] = []
+    events = 0
+    for message in map(_message, records):
+        batch.append(message)
+        if (events := events + len(message.events) + 1) >= _BATCH_EVENTS:
+            yield batch
+            batch, events = [], 0
+    if batch:
+        yield batch
+
+
 def _message(record: Any) -> Message:
     received_at, forwarded = record.timestamp / 1000, False
     for name, value in record.headers:
         if name == FORWARDED_HEADER:
+            forwarded = True
             with suppress(TypeError, ValueError):
-                received_at, forwarded = min(received_at, max(0.0, float(value))), True
+                received_at = min(received_at, max(0.0, float(value)))
     return Message(split_message(record.value or b""), received_at, record.offset, forwarded)
