@@ -1,9 +1,9 @@
 import itertools
+import json
 import os
 import re
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,10 +24,10 @@ def figure(output, label):
 
 @pytest.fixture
 def houses(tmp_path):
-    """Their price is a line in their area, give or take 10."""
+    """Their price is a line in their area, give or take 60."""
     chance = np.random.default_rng(0)
     areas = chance.uniform(30, 200, 600)
-    rows = (f"{area:.1f},{3 * area + chance.normal(0, 10):.1f}\n" for area in areas)
+    rows = (f"{area:.1f},{3 * area + chance.normal(0, 60):.1f}\n" for area in areas)
     (path := tmp_path / "[bold]houses.csv").write_text("area,price\n" + "".join(rows))
     return path
 
@@ -51,7 +51,7 @@ def test_it_takes_a_users_file(houses):
     done = run("demo", houses, "--label", "price")
     assert done.returncode == 0, done.stderr
     assert "Loaded 480 of the 600 rows in [bold]houses.csv" in done.stdout
-    assert figure(done.stdout, "Published model") < 20 < figure(done.stdout, "Always the median")
+    assert figure(done.stdout, "Published model") < 70 < figure(done.stdout, "Always the median")
 
 
 def test_it_fails_if_the_service_does_not_unlearn(houses, monkeypatch):
@@ -98,12 +98,16 @@ def test_serve_streams_until_it_is_stopped(houses, tmp_path):
     assert list(scratch.iterdir()) == []
 
 
-def test_url_explains_a_service_without_the_model(deploy):
-    worker = deploy(small_models("other")).start()
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("other", "no model 'demo-churn'"), ("demo-churn", "of deploy/unlearnd.toml")],
+)
+def test_url_explains_a_service_without_the_demos_model(deploy, name, message):
+    worker = deploy(small_models(name)).start()
     done = run("demo", "--url", worker.url)
     assert done.returncode == 1
-    assert (Path(__file__).parents[2] / re.search(r"deploy/\S+", done.stderr)[0]).exists()
-    assert worker.metric("unlearnd_rejected_total", model="", reason="unknown_model") <= 2
+    assert message in done.stderr
+    assert len(json.loads(worker.http("/v1/rejections")[1])) <= 2
 
 
 def test_the_stream_deletes_only_what_is_there_and_never_dries_up():
