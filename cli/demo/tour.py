@@ -93,7 +93,7 @@ async def _delete(sample: Sample, client: AsyncClient, hosted: HostedModel) -> i
     Each waits for the last one's certificate, so that no two share a solve. They stop before
     erasure starts, since its clean retraining would make the comparison trivial.
     """
-    deadline = time.monotonic() + 0.75 * hosted.host.shard.terms.erasure_starts_after
+    deadline = time.monotonic() + 0.75 * hosted.host.shard.terms.erase_within / 4
     for count, row in enumerate(sample.rows[: min(_DELETIONS, len(sample.rows) // 10)], 1):
         await client.send([Delete(model=sample.model, id=row.id, request=_ticket(count))])
         if hosted.stepping:
