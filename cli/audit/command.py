@@ -13,8 +13,8 @@ from typing import Any
 import click
 import msgspec
 
-from unlearnd.cli.audit_findings import Context, findings
-from unlearnd.cli.audit_report import render
+from unlearnd.cli.audit.findings import Context, findings
+from unlearnd.cli.audit.report import render
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.client.files import ReadOptions, needed_columns, read_rows
 from unlearnd.client.propose import propose

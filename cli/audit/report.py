@@ -8,9 +8,9 @@ from string import Template
 
 import msgspec
 
-from unlearnd.cli.audit_findings import Context, advice, duration, findings, score, share
-from unlearnd.cli.audit_plots import distance_plot, score_plot, tradeoff_plot
-from unlearnd.cli.svg import gauge
+from unlearnd.cli.audit.findings import Context, advice, duration, findings, score, share
+from unlearnd.cli.audit.plots import distance_plot, score_plot, tradeoff_plot
+from unlearnd.cli.audit.svg import gauge
 from unlearnd.learning.audit.exposure import LINE_UP, Rate
 from unlearnd.learning.audit.run import Audit
 
@@ -43,7 +43,7 @@ def render(context: Context, audit: Audit) -> str:
         "config": msgspec.json.format(msgspec.json.encode(context.config)).decode(),
     }
     markup = {
-        "style": _resource("audit.css"),
+        "style": _resource("report.css"),
         "findings": "".join(
             f'<li><span class="status {f.status}">{_STATUS[f.status]}</span><div>'
             f'<a href="#s{number}">{escape(f.question)}</a><p>{escape(f.answer)}</p></div></li>'
@@ -61,7 +61,7 @@ def render(context: Context, audit: Audit) -> str:
     for number, finding in enumerate(results, 1):
         text |= {f"question{number}": finding.question, f"answer{number}": finding.answer}
     escaped = {key: escape(value) for key, value in text.items()}
-    return Template(_resource("audit.html")).substitute(escaped | markup)
+    return Template(_resource("report.html")).substitute(escaped | markup)
 
 
 def _epsilon_table(context: Context, audit: Audit) -> str:
@@ -142,4 +142,4 @@ def _with_code(text: str) -> str:
 
 
 def _resource(name: str) -> str:
-    return files("unlearnd.cli").joinpath(name).read_text(encoding="utf-8")
+    return files("unlearnd.cli.audit").joinpath(name).read_text(encoding="utf-8")

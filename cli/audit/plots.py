@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from unlearnd.cli.audit_findings import duration, score, share
-from unlearnd.cli.svg import Axis, Chart, decades, round_ticks
+from unlearnd.cli.audit.findings import duration, score, share
+from unlearnd.cli.audit.svg import Axis, Chart, decades, round_ticks
 from unlearnd.learning.audit.distance import Distances
 from unlearnd.learning.audit.epsilon import Bound
 from unlearnd.learning.audit.run import Audit
