@@ -32,7 +32,7 @@ def throughput(home, broker, rows, workers):
     turns = zip(*(arrays(own, 100) for own in events.values()), strict=True)
     messages = [pair for turn in turns for pair in zip(MODELS, turn, strict=True)]
     with Deployment(home, "".join(map(adult.section, MODELS)), broker, partitions=8) as deployment:
-        share([deployment.start(env={"OPENBLAS_NUM_THREADS": "1"}) for _ in range(workers)])
+        share([deployment.start() for _ in range(workers)])
         seconds = asyncio.run(seconds_to_receipt(deployment, messages, receipts=len(MODELS)))
     return sum(map(len, events.values())) / seconds
 

@@ -1,5 +1,6 @@
 """The `unlearnd` command: finds a subcommand, and turns expected failures into one line."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -50,6 +51,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        # Before numpy loads. On a busy machine, BLAS threads that wait for each other make a solve
+        # ten times slower, and models already run side by side.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
         module = import_module(f"unlearnd.cli.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command

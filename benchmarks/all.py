@@ -1,0 +1,27 @@
+"""Runs every benchmark, or those named, one after another. Run it on an otherwise idle machine.
+
+They print the tables of the docs, and redraw the plots in docs/images.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+NAMES = (
+    "deletions",
+    "mnist",
+    "service",
+    "scale_out",
+    "endurance",
+    "faults",
+    "accuracy",
+    "methods",
+    "littlestone",
+)
+
+failed = []
+for name in sys.argv[1:] or NAMES:
+    print(f"\n## {name}\n", flush=True)
+    if subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")]).returncode:
+        failed.append(name)
+sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
