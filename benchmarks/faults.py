@@ -4,6 +4,7 @@ Each run ends by holding the journal against a plain replay, and checks that eve
 receipt, that versions only rise, and that none has two contents. Usage: faults.py [SEED]
 """
 
+import logging
 import random
 import shutil
 import sys
@@ -25,6 +26,7 @@ def survive(home, broker, rounds, seed):
 
 
 if __name__ == "__main__":
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it reports every retry
     seed = int(sys.argv[1]) if sys.argv[1:] else 0
     folder = Path(tempfile.mkdtemp())  # kept after a failure, with the workers' logs
     with Broker(folder) as broker, ThreadPoolExecutor() as threads:

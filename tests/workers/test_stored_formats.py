@@ -15,6 +15,7 @@ from support.processes import eventually
 from support.service import small_record
 from unlearnd.client import Rejected
 from unlearnd.client.proof import authenticate
+from unlearnd.schemas.events import Forget
 from unlearnd.schemas.outputs import Receipt
 
 SAMPLES = sorted((Path(__file__).parent / "stored").iterdir())
@@ -40,7 +41,8 @@ def test_an_earlier_data_directory_opens_whole(deploy, sample):
 
         again = [(id, small_record(id), f"s{id}") for id in range(6)]
         assert [r.index for r in client.add_many("m", again)] == [0, 1, 2]
-        assert client.forget("s5", model="m")[0].removed == 1
+        client.send([Forget(model="m", subject="s5")])
+        assert client.publish("m").records == 2
         assert client.latest("private").release.spent == 1
         with pytest.raises(Rejected, match="budget_spent"):
             client.publish("private")
