@@ -11,8 +11,7 @@ from unlearnd.cli.options import service
 from unlearnd.client import Client, Row
 from unlearnd.client.files import FileError, FileRow, ReadOptions, needed_columns, read_rows
 from unlearnd.client.files.records import id_prefix
-from unlearnd.schemas.config import ModelConfig
-from unlearnd.schemas.config_file import load_config
+from unlearnd.schemas.config_file import load_model
 from unlearnd.schemas.errors import ConfigError
 
 _WATCHED_IDS = 500_000  # repeats are looked for among this many, to keep memory bounded
@@ -70,7 +69,7 @@ def add(
     """
     if not config and client.url.startswith("kafka://"):
         raise ConfigError("with kafka://, give the service's config with --config FILE")
-    settings = _section(config, model) if config else client.describe(model)
+    settings = load_model(config, model) if config else client.describe(model)
     sent = _Sent()
     with reading(file, options, needed_columns(settings)) as table:
         prefix = prefix or id_prefix(table)
@@ -91,10 +90,3 @@ def add(
     say(f"Added {count(added, 'row')} to {model!r}.{ids}")
     if settings.privacy:
         say(f"The model is private: `unlearnd publish {model}` spends one of its releases.")
-
-
-def _section(path: Path, model: str) -> ModelConfig:
-    models = load_config(path).models
-    if model not in models:
-        raise ConfigError(f"{path} has no model {model!r}, only {', '.join(models) or 'none'}")
-    return models[model]

@@ -1,8 +1,6 @@
 """`unlearnd predict`: prints a file's rows as CSV, with a prediction for each."""
 
-import csv
-import json
-import re
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,16 +8,15 @@ from typing import Any
 
 import click
 
+from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import FILE, file_options, reading
 from unlearnd.cli.options import service
 from unlearnd.client import Client
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
 from unlearnd.client.files.cells import parse_text
-from unlearnd.client.files.conventions import NUMBER
 from unlearnd.client.model import Model
 
 _BATCH = 1000
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @click.command()
@@ -38,13 +35,9 @@ def predict(
     latest = client.latest(model)
     if probabilities:
         latest.predict_proba([])  # fails before any output if the model has none
-    out = click.get_text_stream("stdout", encoding="utf-8")
-    writer, terminal = csv.writer(out, lineterminator="\n"), out.isatty()
     expect = [feature.name for feature in latest.release.features]
-    with reading(file, options, expect, progress=not terminal) as table:
-        for row in _rows(table, latest, probabilities):
-            writer.writerow(_inert(cell, terminal) for cell in row)
-        out.flush()
+    with reading(file, options, expect, progress=not sys.stdout.isatty()) as table:
+        print_csv(_rows(table, latest, probabilities))
     if table.problems.count == table.rows_read:
         raise FileError(f"no row of {table.name} could be read")
 
@@ -64,13 +57,3 @@ def _rows(table: Table, model: Model, probabilities: bool) -> Iterator[list[Any]
         for line, record in batch:
             answer = [None] * len(added) if record is None else next(answers)
             yield [*(line.cells or [None] * len(table.columns)), *answer]
-
-
-def _inert(cell: Any, terminal: bool) -> str:
-    """The cell as text that neither a spreadsheet nor a terminal will run."""
-    text = "" if cell is None else parse_text(cell)
-    if text is None:
-        text = json.dumps(cell, default=str)
-    if text.startswith(("=", "+", "-", "@")) and len(text) > 1 and not NUMBER.fits(text):
-        text = "'" + text
-    return _CONTROL.sub("\ufffd", text) if terminal else text

@@ -1,6 +1,5 @@
 """`unlearnd sanitize`: prints differentially private synthetic data for a file."""
 
-import csv
 import math
 from pathlib import Path
 from random import SystemRandom
@@ -8,13 +7,12 @@ from typing import get_args
 
 import click
 
+from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.cli.options import config_option
-from unlearnd.cli.predict import _inert
 from unlearnd.client.files import FileError, ReadOptions, RecordReader
 from unlearnd.learning.littlestone.synthetic import Sanitizer, Synthesizer
-from unlearnd.schemas.config_file import load_config
-from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.config_file import load_model
 
 
 @click.command()
@@ -58,12 +56,7 @@ def sanitize(
     """
     if math.isnan(epsilon):
         raise click.BadParameter("it must be a number", param_hint="--epsilon")
-    models = load_config(config_file).models
-    if model not in models:
-        raise ConfigError(
-            f"{config_file} has no model {model!r}, only {', '.join(models) or 'none'}"
-        )
-    settings = models[model]
+    settings = load_model(config_file, model)
     synthesizer = Synthesizer(settings, labelled=not no_label)
     with reading(file, options, synthesizer.columns) as table:
         reader = RecordReader(table, settings.columns, None if no_label else settings.label)
@@ -73,14 +66,9 @@ def sanitize(
     if table.problems.count == table.rows_read:
         raise FileError(f"no row of {table.name} could be read")
 
-    out = click.get_text_stream("stdout", encoding="utf-8")
-    writer, terminal = csv.writer(out, lineterminator="\n"), out.isatty()
-    writer.writerow(_inert(name, terminal) for name in synthesizer.columns)
-    written = 0
-    for record in synthesizer.synthesize(epsilon, sanitizer, SystemRandom(), rows):
-        writer.writerow(_inert(record[name], terminal) for name in synthesizer.columns)
-        written += 1
-    out.flush()
+    print_csv([synthesizer.columns])
+    records = synthesizer.synthesize(epsilon, sanitizer, SystemRandom(), rows)
+    written = print_csv([record[name] for name in synthesizer.columns] for record in records)
     say(
         f"Wrote {count(written, 'synthetic row')}, private at epsilon = {epsilon:g}. "
         "Another run on these records adds to that."

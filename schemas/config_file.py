@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from unlearnd.schemas.config import Config, KafkaConfig, RuleTable
+from unlearnd.schemas.config import Config, KafkaConfig, ModelConfig, RuleTable
 from unlearnd.schemas.errors import ConfigError
 
 T = TypeVar("T")
@@ -28,6 +28,13 @@ def load_config(path: Path) -> Config:
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return config
+
+
+def load_model(path: Path, name: str) -> ModelConfig:
+    models = load_config(path).models
+    if name not in models:
+        raise ConfigError(f"{path} has no model {name!r}, only {', '.join(models) or 'none'}")
+    return models[name]
 
 
 def parse_config(text: str) -> Config:
