@@ -14,7 +14,7 @@ from unlearnd.engine.journal import Encoded
 from unlearnd.schemas.events import answers
 from unlearnd.schemas.outputs import Receipt, Rejection, Release, Statement, Withdrawal
 from unlearnd.schemas.times import stamp
-from unlearnd.workers.database import Database
+from unlearnd.workers.database import Database, execute_in_bulk
 
 REJECTIONS_KEPT = 7 * 86400
 
@@ -124,9 +124,9 @@ def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> None:
             statements.append((o.model, o.through_sequence, data))
         elif isinstance(o, Rejection):
             rejections.append((o.request, o.received_at, data))
-    db.executemany("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", receipts)
-    db.executemany("INSERT INTO statements VALUES (?, ?, ?)", statements)
+    execute_in_bulk(db, "INSERT INTO receipts VALUES {rows}", receipts)
+    execute_in_bulk(db, "INSERT INTO statements VALUES {rows}", statements)
     if rejections:
-        db.executemany("INSERT INTO rejections VALUES (?, ?, ?)", rejections)
+        execute_in_bulk(db, "INSERT INTO rejections VALUES {rows}", rejections)
         expired = stamp(time.time() - REJECTIONS_KEPT)
         db.execute("DELETE FROM rejections WHERE received_at < ?", (expired,))

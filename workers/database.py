@@ -2,14 +2,16 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from unlearnd.schemas.errors import StorageError
 
 T = TypeVar("T")
+_BULK_ROWS = 1000
 
 
 class Database:
@@ -18,7 +20,7 @@ class Database:
     def __init__(self, path: Path | str) -> None:
         self._name = str(path) or "the temporary index"
         self._thread = ThreadPoolExecutor(1, "sqlite")
-        self._connection = sqlite3.connect(path, check_same_thread=False)
+        self._connection = sqlite3.connect(path, check_same_thread=False, cached_statements=16)
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do some work as one transaction."""
@@ -38,3 +40,14 @@ class Database:
     def close(self) -> None:
         self._thread.shutdown()
         self._connection.close()
+
+
+def execute_in_bulk(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> None:
+    """Run `sql`, whose {rows} stands for a list of values, on a thousand rows at a time.
+
+    `executemany` takes the GIL back after every row, and so crawls while the event loop is busy.
+    """
+    for start in range(0, len(rows), _BULK_ROWS):
+        part = rows[start : start + _BULK_ROWS]
+        row = f"({','.join('?' * len(part[0]))})"
+        db.execute(sql.format(rows=",".join([row] * len(part))), [*chain.from_iterable(part)])

@@ -8,7 +8,7 @@ from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.journal import JOURNAL_FORMAT, RELEASE, split_key
 from unlearnd.schemas.outputs import decode_output
 from unlearnd.workers.catalog import Catalog
-from unlearnd.workers.database import Database
+from unlearnd.workers.database import Database, execute_in_bulk
 
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
@@ -40,8 +40,8 @@ class SqliteJournal:
         def put(db: sqlite3.Connection) -> None:
             entries = commit.entries.items()
             gone = [(key,) for key, value in entries if value is None]
-            db.executemany("DELETE FROM entries WHERE key = ?", gone)
-            db.executemany("REPLACE INTO entries VALUES (?, ?)", [e for e in entries if e[1]])
+            execute_in_bulk(db, "DELETE FROM entries WHERE key IN ({rows})", gone)
+            execute_in_bulk(db, "REPLACE INTO entries VALUES {rows}", [e for e in entries if e[1]])
 
         await self.catalog.add(commit.outputs, together_with=put)
 
