@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-import msgspec
+
+from unlearnd.schemas.outputs import Receipt, Statement, as_published
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,6 +55,6 @@ def service(command: Callable[..., None]) -> Callable[..., None]:
     return connected
 
 
-def print_lines(documents: Iterable[msgspec.Struct]) -> None:
+def print_signed(documents: Iterable[Receipt | Statement]) -> None:
     for document in documents:
-        click.echo(msgspec.json.encode(document))
+        click.echo(as_published(document))

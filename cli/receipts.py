@@ -8,12 +8,12 @@ from typing import BinaryIO
 import click
 import msgspec
 
-from unlearnd.cli.options import FILE, print_lines, service
+from unlearnd.cli.options import FILE, print_signed, service
 from unlearnd.client import Client, connect
 from unlearnd.client.proof import Verdict, authenticate, judge, repeat_events
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import new_request, split_body
-from unlearnd.schemas.outputs import Receipt, Statement
+from unlearnd.schemas.outputs import Receipt, Statement, as_published
 from unlearnd.schemas.signing import PublicKeys
 
 
@@ -27,7 +27,7 @@ from unlearnd.schemas.signing import PublicKeys
 def receipts(client: Client, **conditions: str | None) -> None:
     """Print receipts as JSON lines, oldest first, and then their erasure statements."""
     found = client.receipts(**conditions)
-    print_lines(found)
+    print_signed(found)
     if not found:
         click.echo("No receipts found.", err=True)
 
@@ -49,7 +49,7 @@ def verify(file: BinaryIO, key: Path | None, url: str | None) -> None:
         with connect(url) as client:
             keys = _read_keys(key) if key else client.keys()
             signed = authenticate(documents, keys)
-            signed += authenticate(map(msgspec.json.encode, _statements(client, signed)), keys)
+            signed += authenticate(map(as_published, _statements(client, signed)), keys)
     if not (verdicts := judge(signed, time.time())):
         raise UnlearndError(f"{file.name} holds no receipt")
     for verdict in verdicts:
@@ -70,7 +70,7 @@ def reapply(client: Client, file: BinaryIO) -> None:
     asked = [document for document in signed if isinstance(document, Receipt)]
     models = {entry.name for entry in client.status().models}
     repeated = client.erase(repeat_events(asked, models, f"reapply-{new_request()}"))
-    print_lines(repeated)
+    print_signed(repeated)
     removed = sum(receipt.removed for receipt in repeated)
     done = sum(receipt.model in models for receipt in asked)
     click.echo(f"Repeated {done:,} receipts, and removed {removed:,} records.", err=True)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import click
 
-from unlearnd.cli.options import print_lines, service
+from unlearnd.cli.options import print_signed, service
 from unlearnd.client import Client, NoModel
 from unlearnd.schemas.outputs import Withdrawal
 
@@ -19,7 +19,7 @@ _request = click.option("--request", help="Your name for it, such as a ticket.  
 def delete(client: Client, model: str, ids: tuple[str, ...], request: str | None) -> None:
     """Delete records by id, and print their receipts as JSON lines."""
     receipts = client.delete_many(model, ids, request=request)
-    print_lines(receipts)
+    print_signed(receipts)
     if unknown := sum(not receipt.removed for receipt in receipts):
         click.echo(f"Note: {model} did not hold {unknown} of the {len(ids)} ids.", err=True)
 
@@ -37,7 +37,7 @@ def forget(
     Exits with 1 if nothing was found for a subject while some records have no subject.
     """
     receipts = client.forget_many(subjects, model=model, request=request)
-    print_lines(receipts)
+    print_signed(receipts)
     unattributed = {r.model: r.unattributed for r in receipts if r.unattributed}
     for name, count in unattributed.items():
         click.echo(
@@ -73,4 +73,4 @@ def publish(client: Client, model: str) -> None:
 @service
 def drop(client: Client, model: str, request: str | None) -> None:
     """Erase all of a model's records and withdraw it. Receipts and suppressions stay."""
-    print_lines([client.drop(model, request=request)])
+    print_signed([client.drop(model, request=request)])

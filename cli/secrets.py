@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import click
+import msgspec
 
-from unlearnd.cli.options import FILE, print_lines
+from unlearnd.cli.options import FILE
 from unlearnd.schemas.signing import Keyring
 from unlearnd.workers.secrets_file import create_secrets, read_secrets, write_secrets
 
@@ -36,4 +37,4 @@ def rotate(file: Path) -> None:
 @click.argument("file", type=FILE)
 def public(file: Path) -> None:
     """Print the public keys, for `unlearnd verify --key`."""
-    print_lines([Keyring(read_secrets(file)).public_keys])
+    click.echo(msgspec.json.encode(Keyring(read_secrets(file)).public_keys))

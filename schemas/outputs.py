@@ -73,7 +73,7 @@ class Withdrawal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
     spent: int | None = None
 
 
-class Receipt(msgspec.Struct, frozen=True, kw_only=True, tag="receipt"):
+class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag="receipt"):
     """Signed proof of a deletion. It names the first version without the records."""
 
     format: int
@@ -98,7 +98,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, tag="receipt"):
     signature: str
 
 
-class Statement(msgspec.Struct, frozen=True, kw_only=True, tag="erased"):
+class Statement(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag="erased"):
     """Signed word that a model's deletions, up to a receipt, are physically erased."""
 
     format: int
@@ -141,9 +141,18 @@ def decode_output(data: bytes) -> Output:
     try:
         if (found := _envelopes.decode(data).format) != FORMAT:
             raise UnlearndError(f"format {found} is not known to this version; upgrade unlearnd")
-        return _outputs.decode(data)
+        output = _outputs.decode(data)
     except msgspec.DecodeError as error:
         raise UnlearndError(f"not an unlearnd output: {error}") from None
+    if isinstance(output, Receipt | Statement):
+        vars(output)["published"] = data
+    return output
+
+
+def as_published(signed: Receipt | Statement) -> bytes:
+    """Its JSON, with any fields that a newer service added: the signature covers those too."""
+    data: bytes | None = vars(signed).get("published")
+    return data or msgspec.json.encode(signed)
 
 
 def decode_version(data: bytes) -> Version:

@@ -16,7 +16,7 @@ import mode
 from unlearnd.engine.journal import Journal
 from unlearnd.engine.shard import Applied, Message, Shard
 from unlearnd.streams.eraser import erase_on_time
-from unlearnd.streams.gauging import gauge_error
+from unlearnd.streams.gauging import gauge
 from unlearnd.streams.hosting import HostedModel, HostedShard, Watchdog
 from unlearnd.streams.publisher import publish_when_due
 from unlearnd.streams.unlearner import Batch, start_stepping, unlearn
@@ -72,7 +72,7 @@ class Agents:
             host.spawn(erase_on_time(host))
             for name, hosted in host.models.items():
                 start_stepping(hosted)
-                host.spawn(gauge_error(hosted))
+                host.spawn(gauge(hosted))
                 await self._wake(name)
             yield host
         finally:

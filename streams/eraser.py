@@ -28,7 +28,7 @@ async def erase_on_time(host: HostedShard) -> None:
 async def _round(host: HostedShard, claims: list[tuple[HostedModel, Debt]]) -> None:
     purging = host.spawn(host.journal.erase())
     for hosted, _ in claims:
-        await _retrain(hosted)
+        await hosted.retrain()  # the solver's anchor remembers deleted rows
     stores = ("secret state", *await purging)
     for hosted, debt in claims:
         hosted.model.releases.debts.discharge(debt, stores, time.time())
@@ -38,16 +38,3 @@ async def _round(host: HostedShard, claims: list[tuple[HostedModel, Debt]]) -> N
             log.warning("%s: erased, but later than erase_within allows", hosted.model.name)
         elif debt.sequence:
             log.info("%s: erased through receipt %d", hosted.model.name, debt.sequence)
-
-
-async def _retrain(hosted: HostedModel) -> None:
-    """The solver's anchor remembers deleted rows, so the secret state is rebuilt without it."""
-
-    def retrain() -> None:
-        if learner := hosted.model.learner:
-            started = time.perf_counter()
-            learner.retrain()
-            hosted.meter.retrain_seconds = time.perf_counter() - started
-
-    async with hosted.turn:
-        await hosted.catch_up(retrain)

@@ -154,6 +154,18 @@ class HostedModel:
 
         return await asyncio.to_thread(work)
 
+    async def retrain(self) -> None:
+        """Rebuild the secret state from the current records alone."""
+
+        def work() -> None:
+            if learner := self.model.learner:
+                started = time.perf_counter()
+                learner.retrain()
+                self.meter.retrain_seconds = time.perf_counter() - started
+
+        async with self.turn:
+            await self.catch_up(work)
+
     def _take(self, step: Step) -> None:
         if step.changes and self.model.learner:
             started = time.perf_counter()

@@ -17,7 +17,7 @@ from unlearnd.client.proof import Verdict, authenticate, judge
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.convex import ConvexLearner
 from unlearnd.schemas.events import Delete
-from unlearnd.schemas.outputs import Release
+from unlearnd.schemas.outputs import Release, as_published
 from unlearnd.streams.hosting import HostedModel
 
 ERASE_WITHIN = "16s"
@@ -119,7 +119,7 @@ async def _proof(client: AsyncClient, request: str) -> Verdict:
     """What `unlearnd verify` says of a request, once it is erased or overdue."""
     keys = await client.keys()
     while True:
-        documents = map(msgspec.json.encode, await client.receipts(request=request))
+        documents = map(as_published, await client.receipts(request=request))
         [verdict] = judge(authenticate(documents, keys), time.time())
         if verdict.state != "unlearned":
             return verdict

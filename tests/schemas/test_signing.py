@@ -11,7 +11,7 @@ from unlearnd.engine.drafts import Named, Notary
 from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.journal import OpenRequest
-from unlearnd.schemas.outputs import Guarantee, decode_output
+from unlearnd.schemas.outputs import Guarantee, as_published, decode_output
 from unlearnd.schemas.signing import Forgery, Keyring, Secrets
 
 
@@ -65,6 +65,7 @@ def test_a_rotated_keys_receipts_still_verify_and_hashes_stay():
 
 def test_readers_ignore_unknown_fields_and_refuse_an_unknown_format():
     document = json.loads(receipt(Keyring(Secrets.generate())))
-    assert decode_output(json.dumps(document | {"new": 1}).encode()).removed == 1
+    newer = json.dumps(document | {"new": 1}).encode()
+    assert (decode_output(newer).removed, as_published(decode_output(newer))) == (1, newer)
     with pytest.raises(UnlearndError, match="format 2"):
         decode_output(json.dumps(document | {"format": 2}).encode())

@@ -33,6 +33,12 @@ def test_json_lines_are_applied_around_a_broken_one(worker):
     assert worker.metric("unlearnd_rejected_total", model="", reason="bad_json") == 1
 
 
+def test_the_cost_of_a_retraining_is_known_soon_after_a_load(deploy):
+    worker = deploy(small_models("m")).start()
+    worker.http("/v1/events", body(*map(add, range(50))))
+    assert eventually(lambda: worker.metric("unlearnd_retrain_seconds", model="m")) > 0
+
+
 def test_a_repeated_request_lists_its_receipts_oldest_first(worker):
     for _ in range(2):
         worker.http("/v1/events", body(delete("x", model="idle", request="a/b <c>")))
