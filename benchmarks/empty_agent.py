@@ -27,4 +27,4 @@ async def count_messages(stream):
             os._exit(0)
 
 
-faust.Worker(app, quiet=True, redirect_stdouts=False).execute_from_commandline()
+faust.Worker(app, quiet=True, loglevel="error", redirect_stdouts=False).execute_from_commandline()
