@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unlearnd.learning import kernels
 from unlearnd.learning.arrays import Array
 
 MAX_REACH = 4.0
@@ -49,13 +50,10 @@ class RowLimits:
 
     def __init__(self, spans: Sequence[Span]) -> None:
         """The spans follow each other and cover the row."""
-        self._starts = np.array([span.columns.start for span in spans])
-        self._l1_scales = np.array([span.scale * (span.order == 1) for span in spans])
-        self._l2_spans = [span for span in spans if span.order == 2]
+        self._ends = np.array([span.columns.stop for span in spans], np.uint32)
+        self._scales = np.array([span.scale for span in spans], np.float64)
+        self._orders = np.array([span.order for span in spans], np.uint32)
 
     def largest_score(self, weights: Array) -> float:
-        """A bound on Σ|xⱼ|·weightsⱼ for weights ≥ 0, by Hölder's inequality on each span."""
-        score = float(np.maximum.reduceat(weights, self._starts).dot(self._l1_scales))
-        for span in self._l2_spans:
-            score += span.scale * float(np.linalg.norm(weights[span.columns]))
-        return score
+        """A bound on Σ|xⱼ·weightsⱼ|, by Hölder's inequality on each span."""
+        return kernels.largest_score(weights, self._ends, self._scales, self._orders)

@@ -26,8 +26,9 @@ class ConvexLearner:
         self._config = config
         self._had_one_class = False
         self._encoder = encoder = Encoder(config.columns, config.label)
+        settings = _settings(config, encoder, seed)
         self.model = ConvexModel(
-            config.method, _settings(config, encoder, seed), encoder.width, encoder.sparse
+            config.method, settings, encoder.width, encoder.sparse, _most_nonzeros(encoder)
         )
 
     @property
@@ -118,10 +119,17 @@ def _settings(config: ModelConfig, encoder: Encoder, seed: int | None) -> Settin
     )
 
 
+def _most_nonzeros(encoder: Encoder) -> int:
+    """Those that a row can have, with the intercept."""
+    return 1 + sum(2 if f.knots else f.text or f.vector or 1 for f in encoder.features)
+
+
 def _row_limits(encoder: Encoder) -> RowLimits:
     """Text and vectors have a length; any other feature shares one unit among its columns."""
     spans = [
         Span(block.slice, block.scale, order=2 if block.kind in ("text", "vector") else 1)
         for block in encoder.blocks
     ]
-    return RowLimits([*spans, Span(slice(encoder.width - 1, None), encoder.scale, order=1)])
+    return RowLimits(
+        [*spans, Span(slice(encoder.width - 1, encoder.width), encoder.scale, order=1)]
+    )

@@ -9,9 +9,11 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, log_softmax, softmax
 
-from unlearnd.learning.arrays import Array
+from unlearnd.learning import kernels
+from unlearnd.learning.arrays import Array, Matrix
 
 
 class Loss(ABC):
@@ -60,22 +62,22 @@ class Loss(ABC):
 
 
 class ScalarLoss(Loss):
-    """A loss of one score."""
+    """A loss of one score. `kernels` has its slope and curvature for one record."""
+
+    code: int  # its name there
+    width = 1.0  # only huber has one
 
     def reach(self, shifts: Array) -> Array:
         return self.concordance * np.abs(shifts)
 
-    def hessian(self, X: Array, curvature: Array) -> Array:
+    def hessian(self, X: Matrix, curvature: Array) -> Array:
         return gram(X, curvature)
-
-    @abstractmethod
-    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
-        """One record's slope at a score and its curvature at another, without arrays' overhead."""
 
 
 class Logistic(ScalarLoss):
     """ln(1 + eˢ) − y·s, for a label of 0 or 1."""
 
+    code = kernels.LOGISTIC
     classes = 2
     concordance = 1.0
     smoothness = 0.25
@@ -94,10 +96,6 @@ class Logistic(ScalarLoss):
     def curvature(self, scores: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(scores))  # p(1 − p) would round to 0 where p rounds to 1
         return np.asarray(odds / (1 + odds) ** 2)
-
-    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
-        odds = math.exp(-abs(other))
-        return math.tanh(score / 2) / 2 + (0.5 - y), odds / (1 + odds) ** 2
 
 
 class Softmax(Loss):
@@ -149,6 +147,7 @@ class Softmax(Loss):
 class Ridge(ScalarLoss):
     """u²/2 of the residual u."""
 
+    code = kernels.RIDGE
     concordance = 0.0
     smoothness = 1.0
     at_zero = 0.5
@@ -165,13 +164,11 @@ class Ridge(ScalarLoss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return np.ones_like(scores)
 
-    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
-        return score - y, 1.0
-
 
 class Huber(ScalarLoss):
     """The smooth w²(√(1 + (u/w)²) − 1) of the residual u. A kink would break the certificate."""
 
+    code = kernels.HUBER
     smoothness = 1.0
 
     def __init__(self, width: float) -> None:
@@ -191,16 +188,17 @@ class Huber(ScalarLoss):
     def curvature(self, scores: Array, y: Array) -> Array:
         return self._stretch(scores, y) ** -3
 
-    def derivatives(self, score: float, other: float, y: float) -> tuple[float, float]:
-        slope = (score - y) / math.hypot(1, (score - y) / self.width)
-        return slope, math.hypot(1, (other - y) / self.width) ** -3
-
     def _stretch(self, scores: Array, y: Array) -> Array:
         return np.sqrt(1 + ((scores - y) / self.width) ** 2)
 
 
-def gram(X: Array, weights: Array) -> Array:
-    """Σ weight·xxᵀ, written as AᵀA so that BLAS computes only one triangle."""
+def gram(X: Matrix, weights: Array) -> Array:
+    """Σ weight·xxᵀ. Only one triangle is computed: BLAS does so when it is written as AᵀA."""
+    if sparse.issparse(X):
+        half = np.zeros((X.shape[1], X.shape[1]))
+        columns, starts = (part.astype(np.uint32) for part in (X.indices, X.indptr))
+        kernels.half_gram(X.data, columns, starts, weights, half)
+        return half + half.T - np.diag(half.diagonal())
     scaled: Array = np.einsum("nd,n->nd", X, np.sqrt(weights))
     return scaled.T @ scaled
 

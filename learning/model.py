@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable
 
 from unlearnd.learning.arrays import Array
+from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.methods import METHODS
 from unlearnd.learning.methods.base import Settings
-from unlearnd.learning.rows import Batch, DenseRows, RecordId, SparseRows
+from unlearnd.learning.preconditioners import SMALL_SIDE
+from unlearnd.learning.rows import Batch, DenseRows, PackedRows, RecordId, Rows, SparseRows
 from unlearnd.schemas.errors import ConfigError
 
 MAX_PARAMETERS = 100_000  # what one release can hold
@@ -15,13 +17,19 @@ MAX_PARAMETERS = 100_000  # what one release can hold
 class ConvexModel:
     """Trusts its input: `Unlearner` and `ConvexLearner` check it, each in its own way."""
 
-    def __init__(self, method: str, settings: Settings, width: int, sparse: bool) -> None:
+    def __init__(
+        self, method: str, settings: Settings, width: int, sparse: bool, nonzeros: int | None = None
+    ) -> None:
+        """`nonzeros` is the most that the encoder puts in a row."""
         if (parameters := math.prod(settings.loss.shape(width))) > MAX_PARAMETERS:
             raise ConfigError(
                 f"the model has {parameters:,} parameters and the limit is {MAX_PARAMETERS:,}: "
                 "use narrower features or fewer classes"
             )
-        self.rows = SparseRows(width) if sparse else DenseRows(width)
+        self.rows: Rows = SparseRows(width) if sparse else DenseRows(width)
+        skips_zeros = method == "checked" and isinstance(settings.loss, ScalarLoss)
+        if skips_zeros and nonzeros and 3 * nonzeros <= width <= SMALL_SIDE:
+            self.rows = PackedRows(width, nonzeros)
         self.method = METHODS[method](settings, self.rows)
         self._trained = False
         self._release: Array | None = None

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from unlearnd.learning.arrays import Array, Matrix
+from unlearnd.learning import kernels
+from unlearnd.learning.arrays import Array, Columns, Matrix
 
 RecordId: TypeAlias = bytes | str | int
 Slots: TypeAlias = NDArray[np.intp]
@@ -125,30 +126,35 @@ class DenseRows(Rows):
         self._values = np.zeros((0, width))
 
     @property
-    def X(self) -> Array:
+    def X(self) -> Matrix:
         return self._values[: len(self.ids)]
 
-    def pop(self, id: RecordId) -> tuple[Array, float]:
-        """`remove` for one record, in a tenth of the time."""
-        values, labels, ids = self._values, self._labels, self.ids
+    def pop(self, id: RecordId) -> tuple[Array, Columns | None, float]:
+        """`remove` for one record, in a tenth of the time: its values, their columns, its label."""
+        ids, labels = self.ids, self._labels
         slot, last = self._slots.pop(id), len(ids) - 1
-        x, y = values[slot].copy(), labels.item(slot)
-        filler = ids.pop()
+        filler, y = ids.pop(), labels.item(slot)
         if slot != last:
-            values[slot], labels[slot], ids[slot] = values[last], labels[last], filler
-            self._slots[filler] = slot
-        values[last].fill(0)
+            ids[slot], labels[slot], self._slots[filler] = filler, labels[last], slot
         labels[last] = 0
+        values, columns = self._pop_entries(slot, last)
         if last % 16 == 0:
-            self._values, self._labels = _resized(values, last, last), _resized(labels, last, last)
-        return x, y
+            self._labels = _resized(labels, last, last)
+            self._resize(last, last)
+        return values, columns, y
+
+    def _pop_entries(self, slot: int, last: int) -> tuple[Array, Columns | None]:
+        return _popped(self._values, slot, last), None
+
+    def _resize(self, kept: int, needed: int) -> None:
+        self._values = _resized(self._values, kept, needed)
 
     def _read(self, slots: Slots) -> Array:
         return self._values[slots]
 
     def _append(self, X: Matrix) -> None:
         start, end = len(self), len(self) + X.shape[0]
-        self._values = _resized(self._values, start, end)
+        self._resize(start, end)
         self._values[start:end] = X.toarray() if sparse.issparse(X) else X
 
     def _drop(self, slots: Slots, gaps: Slots, fillers: Slots) -> None:
@@ -156,6 +162,59 @@ class DenseRows(Rows):
 
     def _reorder(self, order: Slots) -> None:
         self._values = _gathered(self._values, order)
+
+
+class PackedRows(DenseRows):
+    """Rows that are mostly zeros, such as one-hot ones. Each keeps `length` of its entries.
+
+    They come and go as dense rows, but `X` is a CSR array, so that a pass skips the zeros.
+    """
+
+    def __init__(self, width: int, length: int) -> None:
+        super().__init__(width)
+        self._length = length
+        self._values = np.zeros((0, length))
+        self._columns = np.zeros((0, length), np.uint32)
+
+    @property
+    def X(self) -> Matrix:
+        values, columns = self._values[: len(self)].ravel(), self._columns[: len(self)].ravel()
+        starts = np.arange(0, len(values) + 1, self._length, np.int32)
+        return sparse.csr_array((values, columns.view(np.int32), starts), (len(self), self.width))
+
+    def _pop_entries(self, slot: int, last: int) -> tuple[Array, Columns]:
+        return _popped(self._values, slot, last), _popped(self._columns, slot, last)
+
+    def _resize(self, kept: int, needed: int) -> None:
+        super()._resize(kept, needed)
+        self._columns = _resized(self._columns, kept, needed)
+
+    def _read(self, slots: Slots) -> Array:
+        X = np.zeros((len(slots), self.width))
+        X[np.arange(len(slots))[:, None], self._columns[slots]] = self._values[slots]
+        return X
+
+    def _append(self, X: Array) -> None:
+        if (longest := int(np.count_nonzero(X, axis=1).max(initial=0))) > self._length:
+            self._lengthen(longest)
+        self._resize(len(self), len(self) + len(X))
+        kernels.pack(X, self._values[len(self) :], self._columns[len(self) :])
+
+    def _lengthen(self, length: int) -> None:
+        """Make room for a fuller row than the encoder gives, such as an audit's outlier."""
+        X, self._length = self._read(np.arange(len(self))), length
+        self._values[:] = self._columns[:] = 0
+        self._values = np.zeros((len(X), length))
+        self._columns = np.zeros((len(X), length), np.uint32)
+        kernels.pack(X, self._values, self._columns)
+
+    def _drop(self, slots: Slots, gaps: Slots, fillers: Slots) -> None:
+        super()._drop(slots, gaps, fillers)
+        self._columns = _filled(self._columns, len(self), len(self) - len(slots), gaps, fillers)
+
+    def _reorder(self, order: Slots) -> None:
+        super()._reorder(order)
+        self._columns = _gathered(self._columns, order)
 
 
 class SparseRows(Rows):
@@ -218,6 +277,19 @@ class SparseRows(Rows):
     def _csr(self, values: Array, columns: NDArray[np.int32], starts: Slots) -> Matrix:
         parts = (values, columns, starts.astype(np.int32))  # one index type, or scipy copies
         return sparse.csr_array(parts, shape=(len(starts) - 1, self.width))
+
+
+def entries(X: Matrix) -> tuple[Array, Columns | None]:
+    """The values and columns of dense or packed rows, as `kernels` takes them."""
+    if isinstance(X, np.ndarray):
+        return np.ascontiguousarray(X), None
+    return X.data.reshape(X.shape[0], -1), X.indices.view(np.uint32).reshape(X.shape[0], -1)
+
+
+def _popped(buffer: NDArray[Any], slot: int, last: int) -> NDArray[Any]:
+    row: NDArray[Any] = buffer[slot].copy()
+    kernels.move_row(buffer, last, slot)
+    return row
 
 
 def _resized(buffer: NDArray[Any], kept: int, needed: int) -> NDArray[Any]:

@@ -71,9 +71,9 @@ class Checked(Method):
     def delete(self, id: RecordId) -> None:
         rows, loss, sums = self.rows, self._scalar_loss, self._tracker.sums
         followed = len(rows.ids) - 1 in self._followed
-        if followed and loss and type(sums) is Anchor and type(rows) is DenseRows:
-            x, y = rows.pop(id)
-            sums.remove_row(loss, x, y, self.size)
+        if followed and loss and type(sums) is Anchor and isinstance(rows, DenseRows):
+            values, columns, y = rows.pop(id)
+            sums.remove_row(loss, values, columns, y, self.size)
             self._certify_deletion()
         else:
             super().delete(id)

@@ -9,6 +9,7 @@ from support import adult
 from support.optimum import optimum
 from unlearnd.learning.convex import ConvexLearner
 from unlearnd.learning.features import Encoder
+from unlearnd.learning.rows import PackedRows
 from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.outputs import FORMAT, Release
@@ -72,6 +73,20 @@ def published(config, learner):
 
 def stack(config, held):
     return Encoder(config.columns, config.label).stack(list(held.values()))
+
+
+def test_packed_rows_retrain_as_a_fresh_start_does_bit_for_bit():
+    config = parse_config(adult.section()).models["income"]
+    used, fresh = ConvexLearner(config), ConvexLearner(config)
+    held = {key(i): used.encode(record) for i, record in enumerate(adult.records()[:2000])}
+    used.apply(held)
+    for id in list(held)[:100]:
+        used.apply({id: None})
+        del held[id]
+    used.retrain()
+    fresh.apply(held)
+    assert isinstance(used.model.rows, PackedRows)
+    assert np.array_equal(used.model.secret(), fresh.model.secret())
 
 
 def test_adult_after_5000_deletions():

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
-from unlearnd.learning.losses import ScalarLoss, build_loss
+from unlearnd.learning import kernels
+from unlearnd.learning.losses import ScalarLoss, build_loss, gram
 from unlearnd.learning.objective import Objective
 
 
@@ -38,9 +40,16 @@ def test_derivatives_match_finite_differences(problem):
 def test_one_records_derivatives_match_the_arrays(name, score):
     loss, y = build_loss(name), np.ones(1)
     assert isinstance(loss, ScalarLoss)
-    slope, curvature = loss.derivatives(score, score / 2, 1.0)
+    slope = kernels.slope(loss.code, loss.width, score, 1.0)
+    curvature = kernels.curvature(loss.code, loss.width, score / 2, 1.0)
     assert slope == pytest.approx(loss.slope(np.array([score]), y)[0], abs=1e-15)
     assert curvature == pytest.approx(loss.curvature(np.array([score / 2]), y)[0], abs=0)
+
+
+def test_sparse_rows_give_the_gram_matrix_of_dense_ones():
+    random = np.random.default_rng(0)
+    X, weights = random.random((50, 7)) * (random.random((50, 7)) < 0.4), random.random(50)
+    assert gram(sparse.csr_array(X), weights) == pytest.approx(X.T * weights @ X)
 
 
 def test_no_record_exceeds_the_constants(loss, sample):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from unlearnd.learning.rows import Batch, DenseRows, SparseRows
+from unlearnd.learning.rows import Batch, DenseRows, PackedRows, SparseRows
 
 MARKER = 0.123456789
+STORES = [DenseRows, SparseRows, lambda width: PackedRows(width, 2)]
 
 
 def dense(X):
@@ -17,12 +18,14 @@ def buffers(rows):
 
 def remove(rows, ids):
     if len(ids) == 1 and isinstance(rows, DenseRows):
-        x, y = rows.pop(ids[0])
-        return Batch(ids, x[None], np.array([y]))
+        values, columns, y = rows.pop(ids[0])
+        X = np.zeros((1, rows.width))
+        X[0, slice(None) if columns is None else columns] = values
+        return Batch(ids, X, np.array([y]))
     return rows.remove(ids)
 
 
-@pytest.mark.parametrize("store", [DenseRows, SparseRows])
+@pytest.mark.parametrize("store", STORES)
 def test_rows_follow_a_dict_through_bursts(store):
     random, rows, expected = np.random.default_rng(0), store(6), {}
     for step in range(400):
@@ -46,7 +49,7 @@ def test_rows_follow_a_dict_through_bursts(store):
             assert dict(zip(rows.ids, held, strict=True)) == expected
 
 
-@pytest.mark.parametrize("store", [DenseRows, SparseRows])
+@pytest.mark.parametrize("store", STORES)
 @pytest.mark.parametrize("leaving", [[0], [19], [0, 19, 7]])
 def test_a_deleted_row_is_zeroed_in_every_buffer_that_ever_held_it(store, leaving):
     rows, seen = store(3), []
@@ -61,7 +64,7 @@ def test_a_deleted_row_is_zeroed_in_every_buffer_that_ever_held_it(store, leavin
     assert not any(MARKER in buffer for buffer in seen + buffers(rows))
 
 
-@pytest.mark.parametrize("store", [DenseRows, SparseRows])
+@pytest.mark.parametrize("store", STORES)
 def test_buffers_stay_in_proportion_to_the_rows(store):
     rows = store(10)
     rows.add(Batch(range(2000), np.ones((2000, 10)), np.ones(2000)))
