@@ -35,11 +35,11 @@ class Anchor:
 
     @property
     def theta(self) -> Array:
-        return (self._vectors[CENTRE] + self._vectors[OFFSET]).reshape(self._shape)
+        return np.asarray(self._vectors[CENTRE] + self._vectors[OFFSET]).reshape(self._shape)
 
     @property
     def anchor(self) -> Array:
-        return self._vectors[ANCHOR].reshape(self._shape)
+        return self._vectors[ANCHOR, :].reshape(self._shape)
 
     def recentre(self, objective: Objective) -> None:
         """Sum G anew at θ, and keep H: a quarter of the work of a new anchor."""

@@ -198,7 +198,7 @@ def gram(X: Matrix, weights: Array) -> Array:
         half = np.zeros((X.shape[1], X.shape[1]))
         columns, starts = (part.astype(np.uint32) for part in (X.indices, X.indptr))
         kernels.half_gram(X.data, columns, starts, weights, half)
-        return half + half.T - np.diag(half.diagonal())
+        return np.asarray(half + half.T - np.diag(half.diagonal()))
     scaled: Array = np.einsum("nd,n->nd", X, np.sqrt(weights))
     return scaled.T @ scaled
 

@@ -179,7 +179,7 @@ class PackedRows(DenseRows):
     @property
     def X(self) -> Matrix:
         values, columns = self._values[: len(self)].ravel(), self._columns[: len(self)].ravel()
-        starts = np.arange(0, len(values) + 1, self._length, np.int32)
+        starts = np.arange(0, len(values) + 1, self._length, dtype=np.int32)
         return sparse.csr_array((values, columns.view(np.int32), starts), (len(self), self.width))
 
     def _pop_entries(self, slot: int, last: int) -> tuple[Array, Columns]:
