@@ -11,7 +11,7 @@ RUN useradd --uid 10001 --no-create-home unlearnd \
  && install -d -o unlearnd -m 700 /data /secrets \
  && install -d -o unlearnd -m 755 /token
 COPY --from=build /opt/unlearnd /opt/unlearnd
-ENV PATH=/opt/unlearnd/bin:$PATH UNLEARND_CONFIG=/config/unlearnd.toml
+ENV PATH=/opt/unlearnd/bin:$PATH UNLEARND_CONFIG=/config/unlearnd.toml NUMBA_CACHE_DIR=/tmp/numba
 USER 10001
 EXPOSE 8350
 HEALTHCHECK --interval=15s --timeout=10s --start-period=5m \

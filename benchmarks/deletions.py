@@ -175,9 +175,18 @@ def plot(studies):
     figure.savefig(PLOT, dpi=130)
 
 
+def warm_up(data):
+    """Have Numba compile or load its loops, which it does once, before anything is timed."""
+    model = data.fit()
+    for row in data.random_order(1500):
+        model.delete(row)
+
+
 def main():
-    adult = Study(census(), 5000, runs=7)
-    data = adult.data
+    data = census()
+    warm_up(data)
+    warm_up(bare("", data.X, data.y))
+    adult = Study(data, 5000, runs=7)
     adult.time_deletions(
         "unlearnd, random, on bare rows", bare("", data.X, data.y).fit(), data.random_order(5000)
     )

@@ -46,6 +46,9 @@ class Findings:
 async def tour(
     sample: Sample, client: AsyncClient, hosted: HostedModel, progress: Callable[[str], None]
 ) -> Findings:
+    progress("Warming up; the first run compiles the solver")
+    await asyncio.to_thread(_rehearse, sample)
+
     progress(f"Loading {len(sample.rows):,} {sample.description}")
     started = time.perf_counter()
     await load(client, sample.model, sample.rows)
@@ -85,6 +88,15 @@ async def tour(
         guessing_error=_guessing_error(sample, remaining),
         verdict=verdict,
     )
+
+
+def _rehearse(sample: Sample) -> None:
+    """Unlearn on the side, so that compiling is not timed as if it were a deletion's work."""
+    learner = ConvexLearner(sample.config)
+    examples = {b"%d" % i: learner.encode(row.record) for i, row in enumerate(sample.rows[:300])}
+    learner.apply(examples)
+    for id in list(examples)[: len(examples) // 3]:
+        learner.apply({id: None})
 
 
 async def _delete(sample: Sample, client: AsyncClient, hosted: HostedModel) -> int:
