@@ -6,6 +6,7 @@ import secrets
 from base64 import b64decode, b64encode
 from functools import cache
 from typing import Any, Self, TypeVar
+from unicodedata import normalize
 
 import msgspec
 import rfc8785
@@ -100,7 +101,7 @@ class Keyring:
 
 def _digest(keyed: hashlib.blake2b, name: str | int) -> bytes:
     state = keyed.copy()
-    state.update(str(name).encode())
+    state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
     return state.digest()
 
 

@@ -63,6 +63,12 @@ def test_a_rotated_keys_receipts_still_verify_and_hashes_stay():
         old.public_keys.verify(receipt(new))
 
 
+def test_an_accent_means_the_same_composed_or_not():
+    keyring = Keyring(Secrets.generate())
+    assert keyring.hash_subject("Jos\u00e9") == keyring.hash_subject("Jose\u0301")
+    assert keyring.hash_subject("Jos\u00e9") != keyring.hash_subject("Jose")
+
+
 def test_readers_ignore_unknown_fields_and_refuse_an_unknown_format():
     document = json.loads(receipt(Keyring(Secrets.generate())))
     newer = json.dumps(document | {"new": 1}).encode()
