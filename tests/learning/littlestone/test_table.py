@@ -86,7 +86,7 @@ def test_headers_take_numbers_booleans_and_dates():
         (TABLE + "gap,1,,1,1", "line 5: cannot read ''"),
         (TABLE + "three ways,1,0,1,1", "line 5: cannot read '0'"),
         (TABLE + ",1,1,1,1", "line 5 needs a name"),
-        (TABLE + "x" * 200_000, "line 5 is not CSV"),
+        (TABLE + "x" * 5_000_000, "line 5 is not CSV"),
         ("plan" + ",free" * 5000 + "\nage,1\na,1", "5,000 points, and the limit is 4,096"),
         ("," * 2**25, "limit is 16,777,216"),
     ],
