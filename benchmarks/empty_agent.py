@@ -11,6 +11,7 @@ app = faust.App(
     "empty",
     broker=f"kafka://{broker}",
     value_serializer="raw",
+    stream_buffer_maxsize=2 * int(count),  # a full buffer would pause it for a second
     web_enabled=False,
     topic_allow_declare=False,
     topic_disable_leader=True,
@@ -23,7 +24,7 @@ async def count_messages(stream):
         if seen == 1:
             started = time.perf_counter()
         if seen == int(count):
-            print(seen / (time.perf_counter() - started), file=sys.__stdout__, flush=True)
+            print("\n", seen / (time.perf_counter() - started), file=sys.__stdout__, flush=True)
             os._exit(0)
 
 

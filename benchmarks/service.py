@@ -61,7 +61,8 @@ async def bare_consumer(broker, topic, count):
 def empty_faust_agent(home, broker, topic, count):
     script = Path(__file__).with_name("empty_agent.py")
     command = [sys.executable, script, broker.address, topic, str(count)]
-    return float(subprocess.run(command, cwd=home, capture_output=True, check=True).stdout)
+    output = subprocess.run(command, cwd=home, capture_output=True, check=True).stdout
+    return float(output.split()[-1])  # after Faust's spinner
 
 
 async def round_trips(broker, send_to, read_from, messages):
