@@ -55,6 +55,8 @@ def status(client: Client, as_json: bool) -> None:
         if entry.privacy:
             budget = f"{entry.spent} of {entry.privacy.releases} releases"
             console.print(f"{entry.name} has spent {budget} at ε = {entry.privacy.epsilon:g}.")
+    for obstacle in found.obstacles:
+        console.print(f"Erasure has to wait: {obstacle.reason}.")
 
 
 def _erasure(entry: ModelStatus, now: float) -> str:

@@ -44,6 +44,7 @@ class Message(NamedTuple):
     received_at: float
     offset: int | None = None  # None takes the next
     forwarded: bool = False
+    no_room: str | None = None  # why its adds are refused, while the store is short of space
 
 
 class Applied(NamedTuple):
@@ -142,6 +143,8 @@ class Shard:
             return
         reached.add(model.name)
         match event:
+            case Add() if message.no_room:
+                raise BadEvent("no_room", message.no_room)
             case Add():
                 model.add(event, at, self._forgotten)
             case Delete(id=None, target=str(target)):

@@ -121,6 +121,7 @@ class KafkaConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     brokers: str | None = None
     prefix: str = "unlearnd"
     partitions: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
+    replication: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None  # None takes up to 3
     session_timeout: str = "10s"
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
@@ -128,14 +129,16 @@ class KafkaConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
-    # Broker-wide delays, used when the broker does not let us read them.
+    # The broker's delays, used when it does not let us read them.
     retention_check_interval: str | None = None
     cleaner_backoff: str | None = None
+    file_delete_delay: str | None = None
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.prefix):
             raise ValueError(f"prefix must be {_NAME_RULE}")
-        for duration in (self.session_timeout, self.retention_check_interval, self.cleaner_backoff):
+        delays = (self.retention_check_interval, self.cleaner_backoff, self.file_delete_delay)
+        for duration in (self.session_timeout, *delays):
             if duration is not None:
                 seconds(duration)
 

@@ -19,6 +19,7 @@ REJECTION_CODES = (
     "bad_event",
     "bad_value",
     "budget_spent",
+    "no_room",
     "private_model",
     "suppressed",
     "too_deep",

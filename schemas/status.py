@@ -57,9 +57,18 @@ class ModelStatus(msgspec.Struct, frozen=True, kw_only=True):
     live: Live | None
 
 
+class Obstacle(msgspec.Struct, frozen=True, kw_only=True):
+    """Something that no erasure can finish past, until a person or time removes it."""
+
+    cause: Literal["replica", "disk_space", "reader"]
+    reason: str  # a clause for people, such as "broker 2 does not answer"
+    broker: int | None = None
+
+
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     mode: Literal["embedded", "kafka"]
     deployment: str
     now: str
     erase_within: str
     models: list[ModelStatus]
+    obstacles: list[Obstacle] = []

@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from unlearnd.schemas.outputs import REJECTION_CODES, Withdrawal
+from unlearnd.schemas.status import Obstacle
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedModel
 from unlearnd.streams.meters import BUCKETS, Histogram
@@ -89,8 +90,9 @@ HISTOGRAMS: dict[str, tuple[str, Callable[[HostedModel], Histogram]]] = {
 
 
 class Metrics(Collector):
-    def __init__(self, agents: Agents) -> None:
+    def __init__(self, agents: Agents, obstacles: Callable[[], list[Obstacle]]) -> None:
         self._agents = agents
+        self._obstacles = obstacles
 
     def collect(self) -> Iterator[Metric]:
         models = self._agents.models
@@ -111,6 +113,17 @@ class Metrics(Collector):
         )
         yield self._withdrawals()
         yield self._rejections()
+        yield self._blocked_erasure()
+
+    def _blocked_erasure(self) -> Metric:
+        text = "1 for each thing that erasure has to wait for."
+        family = GaugeMetricFamily("unlearnd_erasure_blocked", text, labels=["cause", "broker"])
+        for obstacle in (obstacles := self._obstacles()):
+            broker = "" if obstacle.broker is None else str(obstacle.broker)
+            family.add_metric([obstacle.cause, broker], 1)
+        if not obstacles:
+            family.add_metric(["", ""], 0)
+        return family
 
     def _withdrawals(self) -> Metric:
         text = "1 if the latest version is a withdrawal."

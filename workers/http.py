@@ -51,7 +51,7 @@ class _Routes:
         self._catalog = service.catalog
         self._intake = asyncio.Semaphore(_BODIES_IN_MEMORY)
         self._registry = CollectorRegistry()
-        self._registry.register(Metrics(service.agents))
+        self._registry.register(Metrics(service.agents, service.obstacles))
         ProcessCollector(registry=self._registry)
 
     async def events(self, request: web.Request) -> web.Response:

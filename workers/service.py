@@ -8,7 +8,7 @@ from typing import Literal
 
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.outputs import Release, Withdrawal
-from unlearnd.schemas.status import Ack, Live, ModelStatus, Status
+from unlearnd.schemas.status import Ack, Live, ModelStatus, Obstacle, Status
 from unlearnd.schemas.times import stamp
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedModel
@@ -26,6 +26,7 @@ class Service:
     run: Callable[[], Awaitable[None]]  # ends only by raising what it cannot recover from
     ready: Callable[[], bool] = lambda: True
     settle: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)  # lets the catalog catch up
+    obstacles: Callable[[], list[Obstacle]] = list  # what erasure has to wait for
 
     async def status(self) -> Status:
         config = self.terms.config
@@ -36,6 +37,7 @@ class Service:
             now=stamp(time.time()),
             erase_within=config.erase_within,
             models=[await self._status_of(name) for name in sorted({*config.models, *retired})],
+            obstacles=self.obstacles(),
         )
 
     async def _status_of(self, name: str) -> ModelStatus:

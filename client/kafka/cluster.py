@@ -1,8 +1,6 @@
 """Connections to a cluster, with its security settings, and errors that name the fix."""
 
 import asyncio
-import os
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
@@ -11,13 +9,12 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
-from aiokafka.helpers import create_ssl_context
 from aiokafka.partitioner import murmur2
 
 from unlearnd.client.errors import Unreachable
 from unlearnd.client.kafka.compat import abandon, patch_aiokafka
+from unlearnd.client.kafka.security import security_settings
 from unlearnd.schemas.config import KafkaConfig
-from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.topics import Topics
 
 TIMEOUT = 30.0  # for one exchange with the broker, retries included
@@ -38,7 +35,7 @@ class Cluster:
             "bootstrap_servers": config.brokers,
             "client_id": "unlearnd",
             "request_timeout_ms": int(TIMEOUT * 1000),
-            **_security(config),
+            **security_settings(config),
         }
 
     @asynccontextmanager
@@ -104,29 +101,3 @@ async def read_until(consumer: Any, ends: Mapping[TopicPartition, int]) -> Async
                 fetched = await consumer.getmany(timeout_ms=5)
                 records = [record for batch in fetched.values() for record in batch]
         yield records
-
-
-def _security(config: KafkaConfig) -> dict[str, Any]:
-    settings: dict[str, Any] = {"security_protocol": config.security_protocol}
-    if config.security_protocol.endswith("SSL"):
-        try:
-            settings["ssl_context"] = create_ssl_context(
-                cafile=config.ca_file,
-                certfile=config.cert_file,
-                keyfile=config.key_file,
-                password=os.environ.get("UNLEARND_KAFKA_KEY_PASSWORD"),
-            )
-        except (OSError, ssl.SSLError) as error:
-            raise ConfigError(
-                f"kafka: cannot load ca_file, cert_file or key_file: {error}"
-            ) from None
-    if config.security_protocol.startswith("SASL"):
-        password = os.environ.get("UNLEARND_KAFKA_PASSWORD")
-        if not (config.sasl_plain_username and password):
-            raise ConfigError("kafka: SASL needs sasl_plain_username and UNLEARND_KAFKA_PASSWORD")
-        settings |= {
-            "sasl_mechanism": config.sasl_mechanism,
-            "sasl_plain_username": config.sasl_plain_username,
-            "sasl_plain_password": password,
-        }
-    return settings

@@ -1,13 +1,31 @@
 """Ports and waiting, for tests that start processes."""
 
+import random
 import socket
 import time
 
+# Below the ports that any system gives to outgoing connections, which start at 32768.
+PORTS = range(10_000, 32_768)
+_reserved = []
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free for this process's servers, even while one of them is down.
+
+    A UDP socket on the same number tells other test processes that it is taken.
+    """
+    while True:
+        address = ("127.0.0.1", random.SystemRandom().choice(PORTS))
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind(address)
+            with socket.socket() as probe:
+                probe.bind(address)
+        except OSError:
+            reservation.close()
+        else:
+            _reserved.append(reservation)
+            return address[1]
 
 
 def listening(port):
