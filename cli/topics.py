@@ -16,11 +16,17 @@ _NEXT_LINE = " \\\n  "
 
 @click.command()
 @config_option
-@click.option("--replication", type=click.IntRange(1), metavar="N", default=3, show_default=True)
-def topics(config_file: Path, replication: int) -> None:
+@click.option(
+    "--replication",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Replicas of each topic.  [default: kafka.replication, or 3]",
+)
+def topics(config_file: Path, replication: int | None) -> None:
     """Print the topics, settings and ACLs that workers need, as a script. Needs no broker."""
     config = load_config(config_file)
     kafka = config.kafka
+    replication = replication or kafka.replication or 3
     click.echo(f'# For unlearnd with erase_within = "{config.erase_within}". Set BROKERS and')
     click.echo("# PRINCIPAL (such as User:unlearnd), and add --command-config where it is needed.")
     for role, name in asdict(Topics.under(kafka.prefix)).items():
@@ -41,5 +47,6 @@ def topics(config_file: Path, replication: int) -> None:
     click.echo(
         "\n# Unless the principal may DescribeConfigs on the cluster, also ask for the brokers'\n"
         "# log.retention.check.interval.ms and log.cleaner.backoff.ms, and give them under\n"
-        "# [kafka] as retention_check_interval and cleaner_backoff."
+        "# [kafka] as retention_check_interval and cleaner_backoff. If the topics do not show\n"
+        "# their file.delete.delay.ms, give that as file_delete_delay."
     )

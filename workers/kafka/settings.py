@@ -1,14 +1,18 @@
 """The topic settings that durability and erasure need, and how long erasure takes with them."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 
 from unlearnd.schemas.config import Config
+from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.times import seconds
 from unlearnd.schemas.topics import Topics
 from unlearnd.workers.catalog import REJECTIONS_KEPT
 
 Settings = Mapping[str, Mapping[str, str]]  # by the topic's role: "events", "journal", …
+
+JOURNAL_TOMBSTONES_KEPT = 90 * 86400  # seconds; a replica that is away for longer misses deletions
 
 _MESSAGE_BYTES = 1_048_588  # Kafka's default
 _DELAYS = ("segment.ms", "max.compaction.lag.ms", "file.delete.delay.ms")
@@ -16,6 +20,14 @@ _AT_LEAST = {
     "max.message.bytes": _MESSAGE_BYTES,
     "delete.retention.ms": 1,  # each restore is timed against it
     "min.insync.replicas": 0,  # depends on the replication; see `faults`
+}
+_ENDLESS = str(2**63 - 1)
+# Not every broker has these, and no statement rests on them: compaction is confirmed by reading.
+_MAY_BE_HIDDEN = {
+    "max.message.bytes",
+    "min.insync.replicas",
+    "unclean.leader.election.enable",
+    "min.compaction.lag.ms",
 }
 
 
@@ -43,9 +55,10 @@ def wanted_settings(config: Config, replication: int = 3) -> Settings:
         "max.compaction.lag.ms": roll,
         "delete.retention.ms": "86400000",
     }
+    tombstones = {"delete.retention.ms": str(JOURNAL_TOMBSTONES_KEPT * 1000)}
     return {
         "events": durable | kept | erasable,
-        "journal": durable | compacted | erasable,
+        "journal": durable | compacted | erasable | tombstones,
         "models": durable | compacted | erasable,
         "receipts": durable | kept,
         "rejected": {"cleanup.policy": "delete", "retention.ms": str(REJECTIONS_KEPT * 1000)},
@@ -63,6 +76,39 @@ def wanted_acls(config: Config) -> list[tuple[str, str, bool, tuple[str, ...]]]:
     ]
     feeds = sorted({model.source.topic for model in config.models.values() if model.source})
     return acls + [("topic", topic, False, ("Read",)) for topic in feeds]
+
+
+def with_hidden_settings(
+    config: Config, actual: Mapping[str, Mapping[str, str | None]]
+) -> Settings:
+    """The topics' settings as a broker described them, with all that a promise rests on.
+
+    Those of `_MAY_BE_HIDDEN` can still be absent. No value is None.
+    """
+    completed = {}
+    for role, topic in asdict(Topics.under(config.kafka.prefix)).items():
+        shown = {key: value for key, value in actual[role].items() if value}
+        shown |= {key: _ENDLESS for key in _DELAYS if shown.get(key) == "-1"}  # means "never"
+        for key in wanted_settings(config)[role]:
+            if key not in shown and key not in _MAY_BE_HIDDEN and role != "rejected":
+                shown[key] = _stand_in(config, topic, key)
+        completed[role] = shown
+    return completed
+
+
+def _stand_in(config: Config, topic: str, key: str) -> str:
+    if key != "file.delete.delay.ms":
+        raise ConfigError(
+            f"the broker does not show the {key} of {topic}, and erasure cannot be promised "
+            "without it; set it on the topic as `unlearnd topics` prints it. If it stays hidden, "
+            "this cluster cannot be used"
+        )
+    if config.kafka.file_delete_delay is None:
+        raise ConfigError(
+            f"the broker does not show the {key} of {topic}; ask how long a removed segment stays "
+            "on its disks, and give it as file_delete_delay under [kafka]"
+        )
+    return str(math.ceil(seconds(config.kafka.file_delete_delay) * 1000))
 
 
 @dataclass(frozen=True)
