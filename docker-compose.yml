@@ -27,7 +27,6 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
-      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       # The default, five minutes, is too slow for the demo's erase_within.
       KAFKA_LOG_RETENTION_CHECK_INTERVAL_MS: "15000"
     healthcheck:

@@ -3,16 +3,23 @@ from contextlib import ExitStack
 
 import pytest
 
-from support.broker import Broker
-from support.needs import program
+from support.broker import QUICK, Broker
+from support.needs import java
 
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    """One real Kafka broker for the whole run."""
-    program("java")
-    program("mvn")
+    """A real Kafka broker with the settings of Kafka's own sample config, for the whole run."""
+    java()
     with Broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def quick_broker(tmp_path_factory):
+    """For tests that wait for an erasure, which takes minutes by default, or that need ACLs."""
+    java()
+    with Broker(tmp_path_factory.mktemp("kafka"), settings=QUICK, secure=True) as running:
         yield running
 
 
@@ -20,6 +27,11 @@ def broker(tmp_path_factory):
 def either_broker(request):
     """Runs a test in both modes: None, and then the broker."""
     return request.getfixturevalue("broker") if request.param == "kafka" else None
+
+
+@pytest.fixture(params=["embedded", "kafka"])
+def either_quick_broker(request):
+    return request.getfixturevalue("quick_broker") if request.param == "kafka" else None
 
 
 @pytest.fixture

@@ -1,22 +1,24 @@
 """Connections to a cluster, with its security settings, and errors that name the fix."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.partitioner import murmur2
 
 from unlearnd.client.errors import Unreachable
-from unlearnd.client.kafka.compat import abandon, patch_aiokafka
+from unlearnd.client.kafka.compat import CLIENT_ID, abandon, network_of, patch_aiokafka
+from unlearnd.client.kafka.connection import forget_silence
 from unlearnd.client.kafka.security import security_settings
 from unlearnd.schemas.config import KafkaConfig
 from unlearnd.schemas.topics import Topics
 
+T = TypeVar("T")
 TIMEOUT = 30.0  # for one exchange with the broker, retries included
 patch_aiokafka()
 
@@ -31,12 +33,9 @@ class Cluster:
     def __init__(self, config: KafkaConfig) -> None:
         self.config = config
         self.topics = Topics.under(config.prefix)
-        self._settings = {
-            "bootstrap_servers": config.brokers,
-            "client_id": "unlearnd",
-            "request_timeout_ms": int(TIMEOUT * 1000),
-            **security_settings(config),
-        }
+        self._security = security_settings(config)
+        self._named = [address.strip() for address in (config.brokers or "").split(",")]
+        self._learned: dict[int, str] = {}  # for when the brokers that were named are away
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[Any]:
@@ -61,9 +60,7 @@ class Cluster:
     @asynccontextmanager
     async def consumer(self, *partitions: TopicPartition, **options: Any) -> AsyncIterator[Any]:
         defaults = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
-        consumer = AIOKafkaConsumer(
-            **self._settings, enable_auto_commit=False, **defaults | options
-        )
+        consumer = AIOKafkaConsumer(enable_auto_commit=False, **self._settings | defaults | options)
         try:
             await self._start(consumer)
             if partitions:
@@ -75,16 +72,66 @@ class Cluster:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping, 5)
 
+    def learn(self, brokers: Iterable[Sequence[Any]]) -> None:
+        """Remember where brokers are, from the (node, host, port, …) of Kafka's metadata."""
+        for node, host, port, *_ in brokers:
+            self._learned[node] = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    @property
+    def _addresses(self) -> list[str]:
+        return list({*self._named, *self._learned.values()})
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "bootstrap_servers": self._addresses,
+            "client_id": CLIENT_ID,
+            "request_timeout_ms": int(TIMEOUT * 1000),
+            **self._security,
+        }
+
     async def _start(self, client: Any) -> None:
         try:
             async with asyncio.timeout(TIMEOUT):
-                await client.start()
+                while True:
+                    try:
+                        await client.start()
+                        break
+                    except KafkaConnectionError:
+                        if not forget_silence(self._addresses):  # a refusal, not a slow broker
+                            raise
         except (KafkaError, OSError, ValueError) as error:
             cause = "" if isinstance(error, TimeoutError) else f" ({type(error).__name__})"
             raise Unreachable(
                 f"cannot connect to Kafka at {self.config.brokers}{cause}; check the address, "
                 "that the broker is up, and the security settings and ACLs"
             ) from None
+        self.learn(network_of(client).cluster.brokers())
+
+
+class Seen:
+    """A broker that wakes and takes itself for the leader can send a consumer back to the start."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[tuple[str, int], int] = {}
+
+    def is_new(self, record: Any) -> bool:
+        if record.offset <= self._offsets.get((record.topic, record.partition), -1):
+            return False
+        self._offsets[record.topic, record.partition] = record.offset
+        return True
+
+
+async def persist(ask: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a question while its errors are of a kind that passes, like a broker's silence."""
+    async with asyncio.timeout(TIMEOUT):
+        while True:
+            try:
+                return await ask()
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+            await asyncio.sleep(0.1)
 
 
 async def read_until(consumer: Any, ends: Mapping[TopicPartition, int]) -> AsyncIterator[list[Any]]:

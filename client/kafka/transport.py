@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import astuple
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
@@ -11,7 +12,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from unlearnd.client.errors import Unreachable
-from unlearnd.client.kafka.cluster import Cluster, partition_of, read_until
+from unlearnd.client.kafka.cluster import Cluster, Seen, partition_of, persist, read_until
 from unlearnd.client.kafka.producer import EventProducer
 from unlearnd.client.transport import Outcome, Poll
 from unlearnd.schemas.config_file import parse_kafka_options
@@ -29,10 +30,12 @@ class KafkaTransport:
         self._partitions = partitions
         self._open = AsyncExitStack()
         self._busy = asyncio.Lock()
-        self._producer: EventProducer | None = None
+        self._producer = EventProducer(cluster, partitions)
+        self._open.push_async_callback(self._producer.aclose)
         self._offsets: Any = None  # a connection of its own, which no waiting fetch blocks
         self._readers: dict[int, Any] = {}  # of the models topic, by partition
         self._latest: dict[bytes, bytes] = {}
+        self._seen = Seen()
 
     @classmethod
     async def connect(cls, url: str) -> Self:
@@ -41,22 +44,18 @@ class KafkaTransport:
         cluster = Cluster(parse_kafka_options(options))
         with _reaching_kafka():
             async with cluster.admin() as admin:
-                [events] = await admin.describe_topics([cluster.topics.events])
-        if events["error_code"]:
+                found = await persist(lambda: admin.describe_topics(astuple(cluster.topics)))
+        visible = {t["topic"]: len(t["partitions"]) for t in found if not t["error_code"]}
+        if cluster.topics.events not in visible:
             raise UnlearndError(
                 f"cannot see the topic {cluster.topics.events}; start `unlearnd serve --kafka` "
                 "first, or check the URL's ?prefix= and your ACLs"
             )
-        transport = cls(cluster, len(events["partitions"]))
+        transport = cls(cluster, min(visible.values()))  # models stay put when a topic grows
         transport._offsets = await transport._open.enter_async_context(cluster.consumer())
         return transport
 
     async def send(self, events: Sequence[bytes]) -> Ack:
-        async with self._busy:
-            if self._producer is None:
-                producer = await self._open.enter_async_context(self._cluster.producer())
-                topic = self._cluster.topics.events
-                self._producer = EventProducer(producer, topic, self._partitions)
         return await self._producer.send(events)
 
     async def latest(self, model: str) -> bytes | None:
@@ -68,7 +67,7 @@ class KafkaTransport:
                     self._readers[tp.partition] = reader
                 ends = await self._offsets.end_offsets([tp])
                 async for records in read_until(self._readers[tp.partition], ends):
-                    self._latest |= {record.key: record.value for record in records}
+                    self._latest |= {r.key: r.value for r in records if self._seen.is_new(r)}
         return self._latest.get(model.encode())
 
     @asynccontextmanager
@@ -77,10 +76,12 @@ class KafkaTransport:
         partitions = [TopicPartition(t, p) for t in topics for p in range(self._partitions)]
         needle = msgspec.json.encode(request)[:-1]
         found: list[Outcome] = []
+        seen = Seen()
 
         async def poll(since: str) -> list[Outcome]:
             async for records in read_until(reader, await self._offsets.end_offsets(partitions)):
-                for output in (decode_output(r.value) for r in records if needle in r.value):
+                fresh = (r for r in records if needle in r.value and seen.is_new(r))
+                for output in (decode_output(record.value) for record in fresh):
                     if isinstance(output, Receipt | Rejection) and answers(output.request, request):
                         found.append(output)
             return [outcome for outcome in found if outcome.received_at >= since]

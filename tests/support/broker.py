@@ -1,4 +1,4 @@
-"""A real Apache Kafka broker in KRaft mode, on loopback, with no Docker.
+"""Real Apache Kafka brokers in KRaft mode, on loopback, with no Docker.
 
 To start one by hand: `uv run --directory tests python -m support.broker`.
 """
@@ -9,9 +9,11 @@ import hashlib
 import ipaddress
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from cryptography import x509
@@ -23,39 +25,27 @@ from support.processes import eventually, free_port, listening
 
 USER, PASSWORD = "unlearnd", "test-password"
 JAVA = ["java", "-XX:+UseSerialGC", "-Xms256m", "-Xmx1g", "-Dlog4j2.level=WARN"]
+BRIEF = "-XX:TieredStopAtLevel=1"  # starts faster, and peaks lower
 
-# The delays are those of a broker tuned for `erase_within = "30s"`.
-PROPERTIES = """\
-process.roles=broker,controller
-node.id=1
-log.dirs={logs}
-listeners=PLAINTEXT://127.0.0.1:{port},SASL_SSL://127.0.0.1:{tls},CONTROLLER://127.0.0.1:{control}
-controller.listener.names=CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
-controller.quorum.bootstrap.servers=127.0.0.1:{control}
-auto.create.topics.enable=false
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-transaction.state.log.num.partitions=1
-group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
-broker.session.timeout.ms=3000
-broker.heartbeat.interval.ms=500
-log.initial.task.delay.ms=0
-log.retention.check.interval.ms=1000
-log.cleaner.backoff.ms=500
-log.cleaner.dedupe.buffer.size=33554432
-log.index.size.max.bytes=1048576
-authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-super.users=User:ANONYMOUS
-sasl.enabled.mechanisms=PLAIN
-listener.name.sasl_ssl.plain.sasl.jaas.config=\
-org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
-ssl.keystore.type=PEM
-ssl.keystore.location={keystore}
-"""
+# What Kafka's own sample config changes from the defaults, besides its addresses and its folder.
+SINGLE_NODE = {
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+}
+
+# A broker that is tuned for `erase_within = "20s"`, and starts fast.
+QUICK = {
+    "log.initial.task.delay.ms": 0,
+    "log.retention.check.interval.ms": 1000,
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 2**25,
+    "log.index.size.max.bytes": 2**20,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.num.partitions": 3,
+    "group.initial.rebalance.delay.ms": 0,
+}
+QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
 
 
 def jars(pom):
@@ -72,53 +62,81 @@ def jars(pom):
     return folder
 
 
-class Broker:
-    """Anyone may do anything at `address`. `secure_address` takes SASL over TLS and obeys ACLs."""
+def new_cluster_id():
+    return "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
 
-    def __init__(self, home, port=None):
+
+class Broker:
+    """A broker with Kafka's default settings, but for those given.
+
+    Anyone may do anything at `address`. With `secure`, `secure_address` takes SASL over TLS and
+    obeys ACLs. `cluster` is the `Brokers` that it is a `node` of.
+    """
+
+    def __init__(self, home, port=None, settings=None, secure=False, cluster=None, node=1):
         self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.node = node
         self.port = port or free_port()
-        self.log_directory = self.home / "kafka-logs"
-        self.ca_file = self.home / "ca.pem"
         self.address = f"127.0.0.1:{self.port}"
-        tls = free_port()
-        self.secure_address = f"127.0.0.1:{tls}"
-        self._java = [*JAVA, "-cp", f"{jars(Path(__file__).with_name('pom.xml'))}/*"]
+        self.log_directory = self.home / "kafka-logs"
+        self.process = None
+        voters = cluster.voters if cluster else {node: f"127.0.0.1:{free_port()}"}
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": node,
+            "log.dirs": self.log_directory,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{voters[node]}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": ",".join(f"{n}@{at}" for n, at in voters.items()),
+            **({} if cluster else SINGLE_NODE),
+        }
+        if secure:
+            properties |= self._secure_listener(properties["listeners"])
+        properties |= settings or {}
         self._properties = self.home / "server.properties"
-        self._properties.write_text(
-            PROPERTIES.format(
-                logs=self.log_directory,
-                port=self.port,
-                tls=tls,
-                control=free_port(),
-                user=USER,
-                password=PASSWORD,
-                keystore=self._make_keystore(),
-            )
-        )
-        cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-        arguments = ["format", "-t", cluster, "-c", self._properties, "--standalone"]
-        tool = [*self._java, "kafka.tools.StorageTool", *arguments]
-        formatted = subprocess.run(tool, capture_output=True, text=True)
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        self._java = [*JAVA, "-cp", f"{jars(Path(__file__).with_name('pom.xml'))}/*"]
+        id = cluster.id if cluster else new_cluster_id()
+        tool = ["kafka.tools.StorageTool", "format", "-t", id, "-c", self._properties]
+        formatted = subprocess.run([*self._java, BRIEF, *tool], capture_output=True, text=True)
         assert formatted.returncode == 0, formatted.stdout + formatted.stderr
 
-    def start(self):
-        output = self.home / "broker.out"
-        with output.open("a") as log:
+    def launch(self):
+        with (self.home / "broker.out").open("a") as log:
             command = [*self._java, "kafka.Kafka", self._properties]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def await_listening(self):
         eventually(lambda: listening(self.port) or self.process.poll() is not None, timeout=180)
-        assert self.process.poll() is None, output.read_text()[-3000:]
+        assert self.process.poll() is None, (self.home / "broker.out").read_text()[-3000:]
+
+    def start(self):
+        self.launch()
+        self.await_listening()
+
+    def stop(self):
+        """Shut down in good order, which first hands its partitions to other brokers."""
+        self.process.terminate()
+        self.process.wait(120)
+
+    @contextmanager
+    def hung(self):
+        """Its port still takes connections, but nothing answers."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def tool(self, main):
         """The shell command for one of Kafka's own tools, such as TopicCommand."""
-        return shlex.join(
-            [*self._java, "-XX:TieredStopAtLevel=1", f"org.apache.kafka.tools.{main}"]
-        )
+        return shlex.join([*self._java, BRIEF, f"org.apache.kafka.tools.{main}"])
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
     def __enter__(self):
         self.start()
@@ -126,6 +144,23 @@ class Broker:
 
     def __exit__(self, *_):
         self.kill()
+
+    def _secure_listener(self, others):
+        self.secure_address = f"127.0.0.1:{free_port()}"
+        self.ca_file = self.home / "ca.pem"
+        login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        return {
+            "listeners": f"{others},SASL_SSL://{self.secure_address}",
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+            ),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_{USER}="{PASSWORD}";',
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self._make_keystore(),
+        }
 
     def _make_keystore(self):
         key = ec.generate_private_key(ec.SECP256R1())
@@ -149,6 +184,37 @@ class Broker:
         keystore = self.home / "keystore.pem"
         keystore.write_bytes(private + certificate)
         return keystore
+
+
+class Brokers:
+    """Three brokers, each of them a controller too. `address` names them all."""
+
+    def __init__(self, home, settings=None):
+        self.id = new_cluster_id()
+        self.voters = {node: f"127.0.0.1:{free_port()}" for node in (1, 2, 3)}
+        self.nodes = {
+            node: Broker(Path(home) / f"broker-{node}", settings=settings, cluster=self, node=node)
+            for node in self.voters
+        }
+        self.address = ",".join(broker.address for broker in self)
+
+    def __iter__(self):
+        return iter(self.nodes.values())
+
+    def __enter__(self):
+        try:
+            for broker in self:
+                broker.launch()
+            for broker in self:
+                broker.await_listening()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for broker in self:
+            broker.kill()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,12 @@ def program(name):
     return shutil.which(name) or missing(f"`{name}` on the PATH")
 
 
+def java():
+    """What a test broker needs."""
+    program("java")
+    program("mvn")
+
+
 def data_file(relative):
     """A file of the public data sets, such as "adult/adult.data.gz"."""
     path = Path(os.environ.get("UNLEARND_DATA", "data")).resolve() / relative

@@ -86,8 +86,8 @@ def download(page, button):
     return started.value.path()
 
 
-def test_a_deletion_appears_and_its_receipt_verifies(page, deploy, either_broker):
-    worker = deploy(small_models("m"), either_broker, top='erase_within = "30s"').start()
+def test_a_deletion_appears_and_its_receipt_verifies(page, deploy, either_quick_broker):
+    worker = deploy(small_models("m"), either_quick_broker, top='erase_within = "30s"').start()
     page.goto(worker.url)
     expect(page.get_by_text("unlearnd add m FILE")).to_be_visible()
     expect(page.get_by_text("No receipts yet")).to_be_visible()
@@ -100,7 +100,7 @@ def test_a_deletion_appears_and_its_receipt_verifies(page, deploy, either_broker
     expect(card(page, "Time per deletion")).to_contain_text(re.compile(r"\d [µm]?smedian"))
     expect(card(page, "Certified distance")).to_contain_text(re.compile(r"Δ\s=\s0.0268"))
     expect(card(page, "Steady-state error").locator(".figure")).to_have_text(re.compile(r"\d"))
-    expect(card(page, "Lag")).to_have_count(1 if either_broker else 0)
+    expect(card(page, "Lag")).to_have_count(1 if either_quick_broker else 0)
     expect(card(page, "Erasure")).to_contain_text("1 of 1 receipt erased")
     expect(card(page, "Time per deletion")).to_contain_text(re.compile(r"a retraining \d"))
 

@@ -42,10 +42,14 @@ def marked(id, subject, value):
     return add(id, subject, record={"x": 1, "note": value, "y": "no"})
 
 
-def test_nothing_of_the_deleted_is_left_on_any_disk(deploy, either_broker):
-    deployment = deploy(small_models("m"), either_broker, top='erase_within = "30s"')
+def test_nothing_of_the_deleted_is_left_on_any_disk(deploy, either_quick_broker):
+    broker = either_quick_broker
+    deployment = deploy(small_models("m"), broker, top='erase_within = "30s"')
     worker = deployment.start("--log-level", "debug")
-    folders = [deployment.home, *([either_broker.log_directory] if either_broker else [])]
+    folders = [
+        deployment.home,
+        *([broker.log_directory] if broker else []),
+    ]
     names = ["id", "subject", "value", "id2", "subject2", "value2", "replaced", "rejected", "stray"]
     marker = {name: f"{deployment.prefix}-marker-{name}-end" for name in [*names, "kept"]}
     planted = [
@@ -56,19 +60,19 @@ def test_nothing_of_the_deleted_is_left_on_any_disk(deploy, either_broker):
         add("bad", record={"x": marker["rejected"], "y": "no"}),
         *map(add, range(300)),
     ]
-    if either_broker:
+    if broker:
         elsewhere = 1 - partition_of("m", deployment.partitions)
         produce(deployment, marked("stray", None, marker["stray"]), partition=elsewhere)
     assert worker.http("/v1/events", json.dumps(planted).encode())[0] == 200
     markers = {marker[name].encode() for name in names}
-    if either_broker:
+    if broker:
         assert found_in(folders, markers) == markers
     else:  # ids, subjects and rejected events never reach the file at all
         stored = {marker[name].encode() for name in ("value", "value2", "replaced")}
         assert found_in(folders, markers) == stored
 
     with worker.client() as client:
-        eventually(lambda: client.status().models[0].records == 304 + bool(either_broker))
+        eventually(lambda: client.status().models[0].records == 304 + bool(broker))
         old_model = json.dumps(client.publish("m").coefficients, separators=(",", ":")).encode()
         assert found_in(folders, {old_model})
         deletions = [
@@ -99,8 +103,8 @@ async def secret_state(service):
         return await hosted.catch_up(lambda: hosted.model.learner.model.secret().tobytes())
 
 
-async def test_after_erasure_the_secret_equals_that_of_a_fresh_start(deploy, either_broker):
-    deployment = deploy(small_models("m"), either_broker, top='erase_within = "20s"')
+async def test_after_erasure_the_secret_equals_that_of_a_fresh_start(deploy, either_quick_broker):
+    deployment = deploy(small_models("m"), either_quick_broker, top='erase_within = "20s"')
     async with serving_here(deployment) as (service, url), AsyncClient(url) as client:
         for start in range(0, 400, 100):
             await client.add_many("m", [(i, add(i)["record"]) for i in range(start, start + 100)])

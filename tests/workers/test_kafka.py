@@ -166,8 +166,8 @@ def reconfigure(deployment, role, changes):
     administer(deployment.broker, lambda admin: admin.alter_configs([topic]))
 
 
-def test_a_restore_works_after_compaction_has_removed_tombstones_and_markers(deploy, broker):
-    deployment = deploy(small_models("m"), broker, top='erase_within = "20s"', partitions=1)
+def test_a_restore_works_after_compaction_has_removed_tombstones_and_markers(deploy, quick_broker):
+    deployment = deploy(small_models("m"), quick_broker, top='erase_within = "20s"', partitions=1)
     worker = deployment.start()
     reconfigure(deployment, "journal", {"delete.retention.ms": "1"})
     with connect(deployment.kafka_url) as client:

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from itertools import chain
 from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from unlearnd.client.errors import Unreachable
-from unlearnd.client.kafka.cluster import Cluster
+from unlearnd.client.kafka.cluster import Cluster, Seen
 from unlearnd.engine.journal import Encoded
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.outputs import decode_output
@@ -29,12 +30,14 @@ class OutputFollower:
         self._offsets = offsets
         self._catalog = catalog
         self._indexing = asyncio.Lock()
+        self._seen = Seen()
         reader.assign(self._partitions)
 
     async def run(self) -> None:
         while True:
             fetched = await self._reader.getmany(timeout_ms=1000, max_records=2000)
-            if outputs := [e for records in fetched.values() for r in records if (e := _read(r))]:
+            fresh = filter(self._seen.is_new, chain.from_iterable(fetched.values()))
+            if outputs := [encoded for record in fresh if (encoded := _read(record))]:
                 async with self._indexing:
                     await self._catalog.add(outputs)
 

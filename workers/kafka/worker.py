@@ -1,7 +1,7 @@
 """The service on Kafka. It keeps nothing on its own disk that it could not lose."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 
@@ -55,7 +55,7 @@ async def kafka_service(
         await catalog.create()
         reader, offsets = await enter(cluster.consumer()), await enter(cluster.consumer())
         outputs = OutputFollower(cluster, reader, offsets, catalog)
-        events = EventProducer(await enter(cluster.producer()), cluster.topics.events, partitions)
+        events = await enter(aclosing(EventProducer(cluster, partitions)))
         agents = Agents(config.kafka.prefix)
         feeds = Feeds(cluster, terms, Relay(agents))
         await enter(agents)
