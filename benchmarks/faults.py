@@ -1,40 +1,74 @@
-"""Over 200 faults under a stream of mixed events, in both modes. Needs Java and Maven.
+"""Hundreds of faults under a stream of mixed events. Needs Java and Maven.
 
 Each run ends by holding the journal against a plain replay, and checks that every request has one
-receipt, that versions only rise, and that none has two contents. Usage: faults.py [SEED]
+receipt, that versions only rise, and that none has two contents. With Kafka, each statement has the
+brokers' folders searched for its records.
+
+Usage: faults.py [embedded] [one-broker] [three-brokers] [SEED]
 """
 
 import logging
 import random
 import shutil
+import statistics
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.broker import Broker
-from support.faults import FaultRun, faults_of
+from support.broker import QUICK, QUICK_FAILOVER, Broker, Brokers
+from support.faults import FaultRun, faults_of, worker_faults
+
+LONGEST_OUTAGE = 30  # seconds without receipts, while two of three brokers run
+
+ON_A_CLUSTER = ["hang a broker"] * 40 + ["kill a broker"] * 30 + ["rolling restart"] * 10
+CAMPAIGNS = {
+    "embedded": (lambda home: nullcontext(), faults_of(kafka=False) * 14),
+    "one-broker": (
+        lambda home: Broker(home, settings=QUICK | QUICK_FAILOVER),
+        faults_of(kafka=True) * 8,
+    ),
+    # These notice each other's failures at Kafka's default pace.
+    "three-brokers": (
+        lambda home: Brokers(home, settings=QUICK),
+        worker_faults(kafka=True) * 20 + ON_A_CLUSTER,
+    ),
+}
 
 
-def survive(home, broker, rounds, seed):
-    faults = faults_of(kafka=broker is not None) * rounds
-    random.Random(seed).shuffle(faults)
-    run = FaultRun(home, broker, seed)
-    run.run(faults)
-    return run
+def survive(name, seed):
+    start, faults = CAMPAIGNS[name]
+    folder = Path(tempfile.mkdtemp(prefix=f"{name}-"))  # kept after a failure, with the logs
+    with start(folder) as broker:
+        run = FaultRun(folder / "workers", broker, seed, pause=0.4)
+
+        def report(fault):
+            outage = f", {max(run.outages[fault]):.1f} s at most" if broker else ""
+            progress = f"{run.survived.total()}/{len(faults)}"
+            print(time.strftime("%X"), f"{progress} {fault}{outage}", file=sys.stderr)
+
+        run.run(random.Random(seed).sample(faults, len(faults)), report)
+    print(f"\n{name}: {run.survived.total()} faults, {run.script.receipts.total():,} receipts")
+    if broker:
+        describe_outages(run)
+    if name == "three-brokers":
+        assert max(map(max, run.outages.values())) <= LONGEST_OUTAGE
+    shutil.rmtree(folder)
+
+
+def describe_outages(run):
+    print(f"{run.searches} statements were searched for, of {run.searched_for:,} records in all.")
+    print(f"The longest wait for a receipt was {run.longest_wait:.1f} s.\n")
+    print("| Fault | Times | Receipts resume: median | At most |\n|---|--:|--:|--:|")
+    for fault, outages in sorted(run.outages.items()):
+        median, longest = statistics.median(outages), max(outages)
+        print(f"| {fault} | {run.survived[fault]} | {median:.1f} s | {longest:.1f} s |")
 
 
 if __name__ == "__main__":
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it reports every retry
-    seed = int(sys.argv[1]) if sys.argv[1:] else 0
-    folder = Path(tempfile.mkdtemp())  # kept after a failure, with the workers' logs
-    with Broker(folder) as broker, ThreadPoolExecutor() as threads:
-        embedded = threads.submit(survive, folder / "embedded", None, 14, seed)
-        kafka = survive(folder / "workers", broker, 8, seed)
-        runs = {"Embedded": embedded.result(), "Two Kafka workers": kafka}
-    shutil.rmtree(folder)
-    print("| Mode | Faults survived | Receipts checked | Kinds of fault |\n|---|--:|--:|---|")
-    for mode, run in runs.items():
-        kinds = ", ".join(sorted(run.survived))
-        print(f"| {mode} | {run.survived.total()} | {run.script.receipts.total():,} | {kinds} |")
+    seed = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 0)
+    for name in [word for word in sys.argv[1:] if not word.isdecimal()] or CAMPAIGNS:
+        survive(name, seed)

@@ -11,6 +11,15 @@ from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
 _DIGEST_BYTES = 15  # with a subject's hash it fills a 64-byte object exactly
 
 
+def record_digest(stored: bytes) -> bytes:
+    return hashlib.blake2b(stored, digest_size=_DIGEST_BYTES).digest()
+
+
+def fingerprint(id: bytes, tag: bytes) -> int:
+    """A record's share of its dataset's digest, which is the XOR of them all."""
+    return int.from_bytes(id + tag[:_DIGEST_BYTES])
+
+
 class Dataset:
     def __init__(self, model: str, commit: Commit, keep_values: bool) -> None:
         self._prefix = journal_key(RECORD, model)
@@ -19,6 +28,7 @@ class Dataset:
         self._owned: dict[bytes, bytes | set[bytes]] = {}  # most subjects have one id
         self._stored: dict[bytes, bytes] | None = {} if keep_values else None
         self.unattributed = 0
+        self.digest = 0
 
     def __len__(self) -> int:
         return len(self._tags)
@@ -40,12 +50,13 @@ class Dataset:
 
     def put(self, id: bytes, subject: bytes | None, stored: bytes, journal: bool = True) -> bool:
         """Add or replace a record. False means that it was there already, just so."""
-        tag = hashlib.blake2b(stored, digest_size=_DIGEST_BYTES).digest() + (subject or b"")
+        tag = record_digest(stored) + (subject or b"")
         if (old := self._tags.get(id)) is not None:
             if old == tag:
                 return False
             self.remove(id)
         self._tags[id] = tag
+        self.digest ^= fingerprint(id, tag)
         if subject is None:
             self.unattributed += 1
         elif (owned := self._owned.get(subject)) is None:
@@ -61,7 +72,9 @@ class Dataset:
         return True
 
     def remove(self, id: bytes) -> None:
-        subject = self._tags.pop(id)[_DIGEST_BYTES:]
+        tag = self._tags.pop(id)
+        self.digest ^= fingerprint(id, tag)
+        subject = tag[_DIGEST_BYTES:]
         if not subject:
             self.unattributed -= 1
         elif isinstance(owned := self._owned[subject], set) and len(owned) > 1:

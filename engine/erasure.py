@@ -10,6 +10,8 @@ from unlearnd.schemas.journal import Debt, ModelLedger
 from unlearnd.schemas.outputs import FORMAT, Statement
 from unlearnd.schemas.times import stamp
 
+CLOCK_SKEW = 5.0  # seconds by which a broker's clock may be ahead of ours in the normal course
+
 
 class Debts:
     def __init__(self, model: str, ledger: ModelLedger, terms: Terms, commit: Commit) -> None:
@@ -39,8 +41,15 @@ class Debts:
                 debt.sequence = max(debt.sequence, sequence)
                 self._merge(debt)
 
+    def follow_clock(self, now: float) -> None:
+        """A debt from the future means that the clock has gone back. Its time starts now."""
+        for debt in self._ledger.debts:
+            if debt.since > now + CLOCK_SKEW:
+                debt.since, debt.erase_by = now, now + debt.erase_by - debt.since
+
     def claim(self, now: float) -> Debt | None:
         """The settled debt, if it is time to erase it."""
+        self.follow_clock(now)
         for debt in self._unclaimed():
             if now >= self._terms.erasure_starts_at(debt) and debt.version <= self._ledger.version:
                 self._claimed.append(debt)

@@ -5,21 +5,25 @@ from typing import Any, Literal
 
 import msgspec
 
+from unlearnd.engine.census import revived_records
 from unlearnd.engine.dataset import Dataset
 from unlearnd.engine.definitions import check_change, define
 from unlearnd.engine.journal import Commit
+from unlearnd.engine.leftovers import Leftovers
 from unlearnd.engine.releases import OpenReleases, PrivateReleases, Stored
 from unlearnd.engine.steps import Step
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.engine.terms import Terms
 from unlearnd.learning.families import build_learner
 from unlearnd.learning.learner import Learner
-from unlearnd.schemas.errors import ConfigError, RecordError
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.errors import ConfigError, DamagedJournal, RecordError
 from unlearnd.schemas.events import Add, BadEvent, Delete, Drop, Forget, check_size, new_request
 from unlearnd.schemas.journal import (
     DEFINITION,
     MARK,
     RECORD,
+    Census,
     Definition,
     OpenRequest,
     StoredRecord,
@@ -44,7 +48,15 @@ class Model:
     """A model whose section has left the config is *retired*. It has no learner, but keeps its
     records and honours deletions."""
 
-    def __init__(self, name: str, terms: Terms, commit: Commit, stored: Stored, now: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        terms: Terms,
+        commit: Commit,
+        stored: Stored,
+        now: float,
+        erase_leftovers: bool,
+    ) -> None:
         self.name = name
         self._terms = terms
         data = stored[DEFINITION].get(b"")
@@ -52,31 +64,49 @@ class Model:
         self.learner = learner_for(name, terms) if name in terms.config.models else None
         if self.learner:
             definition = define(name, terms.config.models[name], self.learner.guarantee)
-        else:
-            assert old is not None
+        elif old:
             definition = old
+        else:
+            raise DamagedJournal("the journal has records of a model that it does not define")
         self.config = config = definition.config
         self._features = config.columns
-        self._columns = {*config.features, config.label.column}
+        self._columns = _columns_of(config)
         self.dataset = Dataset(name, commit, keep_values=config.source is not None)
         self.suppressions = Suppressions(name, commit, stored[MARK])
         policy = PrivateReleases if config.privacy else OpenReleases
         self.releases = policy(name, definition, terms, commit, stored)
+        self.releases.follow_clock(now)
+        before = _columns_of(old.config) if old else set()
+        self.leftovers = Leftovers(self.releases.ledger, terms, before, self._columns, now)
         self.step = Step()  # what the learner has yet to see
+
+        census = self.releases.ledger.census
+        revived = revived_records(name, stored[RECORD], self.suppressions.ids, census)
+        records = {id: data for id, data in stored[RECORD].items() if id not in revived}
+        self.revived = len(revived)
+        if revived:
+            commit.entries |= {journal_key(RECORD, name, id): None for id in revived}
+            self.releases.debts.incur(now, self.releases.ledger.version)
 
         if old != definition:
             commit.put(journal_key(DEFINITION, name), definition)
         if old and old != definition:
-            check_change(name, old.config, config, len(stored[RECORD]), self.releases.ledger.spent)
+            check_change(name, old.config, config, len(records), self.releases.ledger.spent)
             if config.privacy and not old.config.privacy:  # only `publish` may spend the budget
                 self.releases.ledger.served = self.releases.ledger.wanted
-            if self.releases.latest or stored[RECORD]:
+            if self.releases.latest or records:
                 self.releases.data_changed()
-        elif self.learner and stored[RECORD] and isinstance(self.releases.latest, Withdrawal):
+        elif self.learner and records and isinstance(self.releases.latest, Withdrawal):
             self.releases.data_changed()  # it is back in the config, or may certify this time
-        self._load(stored[RECORD], now)
+        removed_at = self.leftovers.take_due(now) if erase_leftovers else None
+        self._load(records, now if removed_at is None else removed_at)
 
-    def add(self, event: Add, at: float, forgotten: Suppressions) -> None:
+    @property
+    def census(self) -> Census:
+        return Census(len(self.dataset), f"{self.dataset.digest:x}", self.releases.waiting)
+
+    def add(self, event: Add, at: float, forgotten: Suppressions, now: float) -> None:
+        """A suppression holds until both `at`, the event's time, and `now` are past its end."""
         keyring = self._terms.keyring
         id = keyring.hash_id(event.id)
         subject = None if event.subject is None else keyring.hash_subject(event.subject)
@@ -85,7 +115,7 @@ class Model:
             if not event.readmit:
                 if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
                     raise BadEvent("suppressed", f"field 'subject' is forgotten; {_READMIT}")
-                if self.suppressions.blocks_id(id, at, event.feed):
+                if self.suppressions.blocks_id(id, min(at, now), event.feed):
                     raise BadEvent("suppressed", f"field 'id' names a deleted record; {_READMIT}")
             example, stored = self._read(event, id, subject)
         except BadEvent:
@@ -97,19 +127,23 @@ class Model:
         if self.dataset.put(id, subject, stored):
             self._queue(id, example, "replace" if replaces else "add", at)
 
-    def delete(self, event: Delete, id: bytes, at: float) -> None:
-        until = at + self._terms.suppress_for
+    def delete(self, event: Delete, id: bytes, at: float, until: float) -> None:
         self.suppressions.mark_id(id, until, event.feed)
         ids = [id] if id in self.dataset else []
         self._remove("delete", event, ids, at, target=id.hex(), suppressed_until=stamp(until))
 
     def forget(
-        self, event: Forget, subject: bytes, at: float, models: tuple[str, ...] | None = None
+        self,
+        event: Forget,
+        subject: bytes,
+        at: float,
+        until: float,
+        models: tuple[str, ...] | None = None,
     ) -> None:
         ids = self.dataset.ids_of(subject)
         self.suppressions.mark_subject(subject)
         for id in ids:  # or they could come back without their subject
-            self.suppressions.mark_id(id, at + self._terms.suppress_for)
+            self.suppressions.mark_id(id, until)
         self._remove(
             "forget",
             event,
@@ -156,7 +190,7 @@ class Model:
             example = self.learner.encode(record)
         except RecordError as error:
             raise BadEvent(error.code, str(error)) from None
-        check_size(stored := self._stored_form(subject, record))
+        check_size(stored := _stored_form(subject, record, self._columns))
         return example, stored
 
     def _queue(self, id: bytes, example: Any, op: Literal["add", "replace"], at: float) -> None:
@@ -193,18 +227,15 @@ class Model:
         )
         self.releases.close(request)
 
-    def _stored_form(self, subject: bytes | None, record: dict[str, Any]) -> bytes:
-        if None in record.values() or not record.keys() <= self._columns:
-            record = {k: v for k, v in record.items() if v is not None and k in self._columns}
-        return _encode(StoredRecord(subject, record))
-
-    def _load(self, records: Mapping[bytes, bytes], now: float) -> None:
-        """Queue the stored records for the learner, and erase columns that are not declared."""
+    def _load(self, records: Mapping[bytes, bytes], removed_at: float) -> None:
+        """Queue the stored records for the learner, and erase the columns that are not kept."""
+        kept = self._columns.union(self.leftovers.columns)
         for id, data in records.items():
             record = _records.decode(data)
-            if outdated := not record.values.keys() <= self._columns:
-                data = self._stored_form(record.subject, record.values)
-                self.releases.values_removed(now)
+            if outdated := not record.values.keys() <= kept:
+                data = _stored_form(record.subject, record.values, kept)
+                self.releases.values_removed(removed_at)
+            self.suppressions.lift(id)  # any mark is one that came back from before a readmission
             self.dataset.put(id, record.subject, data, journal=outdated)
             if self.learner is None:
                 continue
@@ -215,3 +246,13 @@ class Model:
                     f"models.{self.name}: a stored record does not fit the new config: {error}. "
                     "Put the feature back as it was, or remove it"
                 ) from None
+
+
+def _columns_of(config: ModelConfig) -> set[str]:
+    return {*config.features, config.label.column}
+
+
+def _stored_form(subject: bytes | None, record: dict[str, Any], columns: set[str]) -> bytes:
+    if None in record.values() or not record.keys() <= columns:
+        record = {k: v for k, v in record.items() if v is not None and k in columns}
+    return _encode(StoredRecord(subject, record))

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import msgspec
 
+from unlearnd.engine.census import closed_requests
 from unlearnd.engine.drafts import Draft, Named, Notary
-from unlearnd.engine.erasure import Debts
+from unlearnd.engine.erasure import CLOCK_SKEW, Debts
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.events import BadEvent, Resume
@@ -39,9 +40,11 @@ class Releases(ABC):
         self._notary = Notary(model, definition.guarantee, terms.keyring)
         self.ledger = msgspec.json.decode(stored[LEDGER].get(b"", b"{}"), type=ModelLedger)
         self.debts = Debts(model, self.ledger, terms, commit)
+        closed = closed_requests(stored[REQUEST], self.ledger.census)
+        commit.entries |= {journal_key(REQUEST, model, number): None for number in closed}
         self.open = {
-            number: msgspec.json.decode(stored[REQUEST][b"%d" % number], type=OpenRequest)
-            for number in sorted(map(int, stored[REQUEST]))
+            int(number): msgspec.json.decode(stored[REQUEST][number], type=OpenRequest)
+            for number in sorted(stored[REQUEST].keys() - closed, key=int)
         }
         self.draft: Draft | None = None
         self.latest: Version | None = None
@@ -67,6 +70,19 @@ class Releases(ABC):
 
     @abstractmethod
     def _withdrawal_reason(self, records: int, now: float) -> str | None: ...
+
+    @property
+    def waiting(self) -> int:
+        """How many requests have no receipt yet."""
+        return len(self.open) + (len(self.draft.requests) if self.draft else 0)
+
+    def follow_clock(self, now: float) -> None:
+        """After the clock has gone back, nothing may wait for it to reach a stored time again."""
+        ledger = self.ledger
+        ledger.released_at = min(ledger.released_at, now)
+        for times in (ledger.declared_at, ledger.leftovers):
+            times |= {column: now for column, at in times.items() if at > now + CLOCK_SKEW}
+        self.debts.follow_clock(now)
 
     def ask(self) -> None:
         self.ledger.wanted += 1

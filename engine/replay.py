@@ -11,6 +11,7 @@ from unlearnd.schemas.outputs import Version
 def publish_due(shard: Shard, now: float, due_by: float) -> None:
     """Stage every version that is owed by `due_by`."""
     for model in shard.models.values():
+        model.releases.follow_clock(now)
         if (due := model.releases.due_at()) is not None and due <= due_by:
             step, draft = model.take_step(), shard.draft(model, now)
             if model.learner:

@@ -1,5 +1,6 @@
 """The models of one partition: routes each event, and gathers their changes into commits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,10 +10,10 @@ import msgspec
 from unlearnd.engine.drafts import Draft
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.model import Model
+from unlearnd.engine.opening import by_model, open_ledger, reading_entries
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import NAME
-from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import (
     MAX_MESSAGE_EVENTS,
     Add,
@@ -27,12 +28,12 @@ from unlearnd.schemas.events import (
     reject,
 )
 from unlearnd.schemas.journal import (
+    DEFINITION,
     EVERY_MODEL,
-    JOURNAL_FORMAT,
     LEDGER,
     MARK,
+    RECORD,
     SHARD,
-    ShardLedger,
     journal_key,
     split_key,
 )
@@ -45,6 +46,7 @@ class Message(NamedTuple):
     offset: int | None = None  # None takes the next
     forwarded: bool = False
     no_room: str | None = None  # why its adds are refused, while the store is short of space
+    partition: int | None = None  # None is the shard's own
 
 
 class Applied(NamedTuple):
@@ -57,43 +59,81 @@ class Shard:
     """Built from a journal's entries. Whatever changes is staged, until `take_commit`."""
 
     def __init__(
-        self, terms: Terms, entries: Mapping[bytes, bytes], now: float, partition: int = 0
+        self,
+        terms: Terms,
+        entries: Mapping[bytes, bytes],
+        now: float,
+        partition: int = 0,
+        erase_leftovers: bool = True,
     ) -> None:
         self.terms = terms
         self.partition = partition
-        self.ledger = _open_ledger(terms, entries.get(journal_key(SHARD)))
-        self._clock = 0.0  # when the latest applied message was received
+        self._received_at: float | None = None  # of the latest message
         self._commit = Commit()
         self._committed: dict[bytes, bytes] = {}  # ledgers, as last staged
+        with reading_entries():
+            self.ledger = open_ledger(terms, entries.get(journal_key(SHARD)))
+            stored = by_model(entries)
+            self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
+            names = {name for name in terms.config.models if terms.partition_of(name) == partition}
+            names |= {name for name, kinds in stored.items() if kinds[DEFINITION] or kinds[RECORD]}
+            self.models = {
+                name: Model(name, terms, self._commit, stored[name], now, erase_leftovers)
+                for name in sorted(names)
+            }
 
-        stored: dict[str, dict[bytes, dict[bytes, bytes]]] = defaultdict(lambda: defaultdict(dict))
-        for key, value in entries.items():
-            kind, model, suffix = split_key(key)
-            stored[model][kind][suffix] = value
-        self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
-        configured = {name for name in terms.config.models if terms.partition_of(name) == partition}
-        self.models = {
-            name: Model(name, terms, self._commit, stored[name], now)
-            for name in sorted((configured | stored.keys()) - {EVERY_MODEL})
-        }
-
-    def apply(self, messages: Iterable[Message]) -> Applied:
+    def apply(self, messages: Iterable[Message], now: float = math.inf) -> Applied:
+        """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
         reached: set[str] = set()
         rejections = []
         for message in messages:
+            partition = self.partition if message.partition is None else message.partition
             offset = self.ledger.position if message.offset is None else message.offset
-            for index, error in self._apply_message(message, reached):
-                where = (self.partition, offset, index)
+            for index, error in self._apply_message(message, reached, now):
+                where = (partition, offset, index)
                 rejections.append(reject(message.events[index], error, where, message.received_at))
-            self.ledger.position = offset + 1
-            self._clock = max(self._clock, message.received_at)
+            self.seek(partition, offset + 1)
+            self._received_at = message.received_at
+            if self.ledger.expired_to is None:
+                self.ledger.expired_to = min(message.received_at, now)
         self._commit.outputs += map(Encoded.of, rejections)
         return Applied(reached, rejections, self.ledger.position)
 
-    def expire_suppressions(self) -> None:
-        """By the events' own time: a mark must outlast a retry that is still in the backlog."""
+    def position(self, partition: int) -> int | None:
+        """The next input offset, or None for an added partition that was never read."""
+        own = partition == self.partition
+        return self.ledger.position if own else self.ledger.added.get(partition)
+
+    def seek(self, partition: int, offset: int) -> None:
+        if partition == self.partition:
+            self.ledger.position = offset
+        else:
+            self.ledger.added[partition] = offset
+
+    def expire_suppressions(self, elapsed: float = math.inf) -> None:
+        """By the events' own time: a mark must outlast a retry that is still in the backlog.
+
+        That time may be wrong, and a mark that is dropped is gone for good. So expiry follows it
+        at no more than twice the pace of real time, of which `elapsed` seconds have passed.
+        """
+        if self._received_at is None or (reached := self.ledger.expired_to) is None:
+            return
+        horizon = min(self._received_at, reached + 2 * elapsed)
+        self.ledger.expired_to = max(reached, horizon)
         for model in self.models.values():
-            model.suppressions.expire(self._clock)
+            model.suppressions.expire(horizon)
+
+    def deleted_among(self, keys: Iterable[bytes]) -> set[bytes]:
+        """Those of some journal keys that name a record which we do not hold."""
+        records = ((key, *split_key(key)) for key in keys if key.startswith(RECORD))
+        return {
+            key
+            for key, _, name, id in records
+            if name not in self.models or id not in self.models[name].dataset
+        }
+
+    def delete_again(self, keys: Iterable[bytes]) -> None:
+        self._commit.entries |= dict.fromkeys(self.deleted_among(keys))
 
     def draft(self, model: Model, now: float) -> Draft:
         retired = model.learner is None
@@ -103,13 +143,16 @@ class Shard:
         """All that is staged, with the ledgers that describe it."""
         ledgers: dict[bytes, msgspec.Struct] = {journal_key(SHARD): self.ledger}
         for name, model in self.models.items():
+            model.releases.ledger.census = model.census
             ledgers[journal_key(LEDGER, name)] = model.releases.ledger
         for key, ledger in ledgers.items():
             if (data := msgspec.json.encode(ledger)) != self._committed.get(key):
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
 
-    def _apply_message(self, message: Message, reached: set[str]) -> list[tuple[int, BadEvent]]:
+    def _apply_message(
+        self, message: Message, reached: set[str], now: float
+    ) -> list[tuple[int, BadEvent]]:
         """Returns what was wrong, by each event's place."""
         if len(message.events) > MAX_MESSAGE_EVENTS:
             reason = f"the message holds over {MAX_MESSAGE_EVENTS:,} events, and none was applied"
@@ -118,7 +161,7 @@ class Shard:
         errors = []
         for index, data in enumerate(message.events):
             try:
-                self._route(data, message, strays, reached)
+                self._route(data, message, strays, reached, now)
             except BadEvent as error:
                 errors.append((index, error.with_traceback(None)))
         for partition, events in strays.items():
@@ -128,13 +171,27 @@ class Shard:
         return errors
 
     def _route(
-        self, data: bytes, message: Message, strays: dict[int, list[bytes]], reached: set[str]
+        self,
+        data: bytes,
+        message: Message,
+        strays: dict[int, list[bytes]],
+        reached: set[str],
+        now: float,
     ) -> None:
         event, at = decode_event(data), message.received_at
+        on_added_partition = message.partition not in (None, self.partition)
         if event.model is None:
             assert isinstance(event, Forget)
-            self._forget_everywhere(event, message, strays, reached)
+            if not (on_added_partition and message.forwarded):  # every shard has its own copy
+                self._forget_everywhere(event, message, strays, reached)
             return
+        if on_added_partition and isinstance(event, Add) and event.readmit:
+            home = self.terms.partition_of(event.model)
+            raise BadEvent(
+                "wrong_partition",
+                "the topic has gained partitions, and an add with 'readmit' must arrive on its "
+                f"model's own: send it to partition {home}",
+            )
         model = self.models.get(event.model)
         if model is None:
             strays[self._home_of(event.model, isinstance(event, Add) and event.readmit)].append(
@@ -146,13 +203,13 @@ class Shard:
             case Add() if message.no_room:
                 raise BadEvent("no_room", message.no_room)
             case Add():
-                model.add(event, at, self._forgotten)
+                model.add(event, at, self._forgotten, now)
             case Delete(id=None, target=str(target)):
-                model.delete(event, bytes.fromhex(target), at)
+                model.delete(event, bytes.fromhex(target), at, self._suppression_end(at))
             case Delete(id=str(id) | int(id)):
-                model.delete(event, self.terms.keyring.hash_id(id), at)
+                model.delete(event, self.terms.keyring.hash_id(id), at, self._suppression_end(at))
             case Forget():
-                model.forget(event, self._subject_of(event), at)
+                model.forget(event, self._subject_of(event), at, self._suppression_end(at))
             case Publish(unless_private=True) if model.config.privacy:
                 raise BadEvent(
                     "private_model", "no release was made: this model waits for `publish`"
@@ -185,32 +242,17 @@ class Shard:
             for partition in set(range(self.terms.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))
         self._forgotten.mark_subject(subject)
+        at, models = message.received_at, tuple(self.terms.config.models)
         for model in self.models.values():
             if model.learner or model.dataset:
-                model.forget(event, subject, message.received_at, tuple(self.terms.config.models))
+                model.forget(event, subject, at, self._suppression_end(at), models)
                 reached.add(model.name)
+
+    def _suppression_end(self, at: float) -> float:
+        """It counts from a time that is known to have come, if the clock has gone back since."""
+        return max(at, self.ledger.expired_to or at) + self.terms.suppress_for
 
     def _subject_of(self, event: Forget) -> bytes:
         if event.subject is None:
             return bytes.fromhex(event.target or "")
         return self.terms.keyring.hash_subject(event.subject)
-
-
-def _open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
-    fingerprint = terms.keyring.fingerprint
-    if data is None:
-        return ShardLedger(JOURNAL_FORMAT, fingerprint, terms.partitions, position=0)
-    if (found := msgspec.json.decode(data)["format"]) > JOURNAL_FORMAT:
-        raise StorageError(f"the journal has format {found}, newer than ours; upgrade unlearnd")
-    ledger = msgspec.json.decode(data, type=ShardLedger)
-    if ledger.fingerprint != fingerprint:
-        raise StorageError(
-            "the journal was written under another hash key; give --secrets the file that this "
-            "deployment was started with"
-        )
-    if ledger.partitions != terms.partitions:
-        raise StorageError(
-            f"the journal was written with {ledger.partitions} partitions, and models cannot "
-            f"move to {terms.partitions}; partitions are fixed once the topics exist"
-        )
-    return ledger

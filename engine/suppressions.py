@@ -1,7 +1,7 @@
 """Marks that keep deleted ids and forgotten subjects from coming back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import takewhile
 
 import msgspec
@@ -21,6 +21,10 @@ class Suppressions:
         timed = (item for item in marks if item[1].until is not None)
         self._ids = dict(sorted(timed, key=lambda item: _end(item[1])))  # oldest first
 
+    @property
+    def ids(self) -> Collection[bytes]:
+        return self._ids.keys()
+
     def blocks_subject(self, subject: bytes | None) -> bool:
         return subject in self._subjects
 
@@ -35,6 +39,7 @@ class Suppressions:
     def mark_id(self, id: bytes, until: float, feed: bool = False) -> None:
         # A feed's delete must not turn a person's request into a mark that the feed may lift.
         earlier = self._ids.pop(id, None)
+        until = max(until, _end(earlier)) if earlier else until  # the clock may have gone back
         self._ids[id] = mark = Mark(until, feed and (earlier is None or earlier.feed))
         if id not in self._subjects:  # a mistyped `target` must not shorten a subject's mark
             self._commit.put(self._prefix + id, mark)

@@ -18,6 +18,7 @@ class Terms:
     partition_of: Callable[[str], int] = lambda model: 0
     erasure_takes: float = 0.0  # how long the stores need, at most
     seed: int | None = None
+    config_read_at: float | None = None  # given where other workers may have a newer config
 
     @cached_property
     def erase_within(self) -> float:

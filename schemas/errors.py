@@ -13,6 +13,10 @@ class StorageError(UnlearndError):
     """A journal or a secrets file cannot be opened or written."""
 
 
+class DamagedJournal(StorageError):
+    """A journal opens, but its entries are not those that were committed."""
+
+
 class RecordError(UnlearndError, ValueError):
     """A record cannot be encoded. It names the field and the cause, never the value."""
 

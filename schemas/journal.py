@@ -34,6 +34,8 @@ class ShardLedger(msgspec.Struct):
     fingerprint: str  # of the hash key
     partitions: int
     position: int  # the next input offset
+    added: dict[int, int] = {}  # the same for partitions that the events topic gained later
+    expired_to: float | None = None  # marks that end later than this are still stored
 
 
 class Definition(msgspec.Struct, frozen=True):
@@ -80,6 +82,14 @@ class Debt(msgspec.Struct):
     sequence: int = 0  # the last of their receipts
 
 
+class Census(msgspec.Struct, frozen=True):
+    """What the journal held of a model when its ledger was written."""
+
+    records: int
+    digest: str  # of their ids and values, in hex
+    requests: int  # that wait for their receipts
+
+
 class ModelLedger(msgspec.Struct, kw_only=True):
     version: int = 0  # the latest published
     promised: int = 0  # the latest that a receipt or an open request relies on
@@ -94,3 +104,6 @@ class ModelLedger(msgspec.Struct, kw_only=True):
     sequence: int = 0  # the latest receipt
     erased_through: int = 0
     debts: list[Debt] = []
+    census: Census | None = None
+    declared_at: dict[str, float] = {}  # when each column joined the config
+    leftovers: dict[str, float] = {}  # when each left it, until its values are erased

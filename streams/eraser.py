@@ -12,10 +12,11 @@ log = logging.getLogger("unlearnd")
 
 async def erase_on_time(host: HostedShard) -> None:
     """Rounds may overlap, so that a slow one never uses up the next one's time."""
+    period = min(host.shard.terms.erase_within / 40, 10)
     while True:
-        await asyncio.sleep(min(host.shard.terms.erase_within / 40, 10))
+        await asyncio.sleep(period)
         now = time.time()
-        host.shard.expire_suppressions()
+        host.shard.expire_suppressions(period)
         claims = []
         for hosted in host.models.values():
             if debt := hosted.model.releases.debts.claim(now):

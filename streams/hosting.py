@@ -57,13 +57,17 @@ class HostedShard:
         self.shard = shard
         self.journal = journal
         self.models = {name: HostedModel(model, self) for name, model in shard.models.items()}
-        self.lag = 0  # input offsets not yet applied, as the source last saw it
+        self.lags: dict[int, int] = {}  # input offsets not yet applied, by partition
         self.rejected: Counter[tuple[str, str]] = Counter()  # by model and code
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self.intake = asyncio.Lock()  # keeps batches in order while they wait for room
         self._watchdog = watchdog
         self._writing = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
+
+    @property
+    def lag(self) -> int:
+        return sum(self.lags.values())
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -124,6 +128,12 @@ class HostedModel:
         self.stepping: asyncio.Task[None] | None = None
         self.overdue_since: float | None = None  # set while a version is being made
         self.alarm: asyncio.Task[None] | None = None
+        if model.revived:
+            log.warning(
+                "%s: the journal held %d deleted records again; they are left out and deleted",
+                model.name,
+                model.revived,
+            )
 
     @property
     def backlog(self) -> int:

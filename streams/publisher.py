@@ -21,6 +21,7 @@ def publish_when_due(hosted: HostedModel, wake: Wake) -> None:
         return
     if hosted.alarm:
         hosted.alarm.cancel()
+    hosted.model.releases.follow_clock(time.time())
     if (due := hosted.model.releases.due_at()) is None:
         return
     if (delay := due - time.time()) > 0:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from unlearnd.engine.shard import Applied, Message
+from unlearnd.streams.clock import steady_clock
 from unlearnd.streams.hosting import HostedModel, HostedShard
 
 Wake = Callable[[str], Awaitable[None]]
@@ -26,7 +27,7 @@ async def unlearn(batch: Batch, wake_publisher: Wake) -> None:
     if host.failure.done():
         return
     try:
-        applied = host.shard.apply(messages)
+        applied = host.shard.apply(messages, steady_clock.now())
     except Exception as error:
         host.fail(error)
         return

@@ -1,16 +1,21 @@
 """Where we reach into aiokafka 0.14, which is pinned for that reason too."""
 
+import re
 from typing import Any
 
-from aiokafka import client, conn
-from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import ProducerClosed
+from aiokafka import TopicPartition, client, conn
+from aiokafka.consumer.fetcher import READ_UNCOMMITTED, PartitionRecords
+from aiokafka.errors import ProducerClosed, for_code
 from aiokafka.producer import sender
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record import MemoryRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from unlearnd.client.kafka.connection import Connection
 
 CLIENT_ID = "unlearnd"
+_OURS = re.compile(CLIENT_ID + r"(-[0-9a-f]{12})?")  # a group member adds a digest of its config
+_FETCH_BYTES = 2**20
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:
@@ -21,7 +26,7 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
 
 async def _create_conn(host: str, port: int, **settings: Any) -> Any:
     """A program's own clients keep aiokafka's connections."""
-    if settings["client_id"].partition("/")[0] != CLIENT_ID:
+    if not _OURS.fullmatch(settings["client_id"]):
         return await conn.create_conn(host, port, **settings)
     connection = Connection(host, port, **settings)
     await connection.connect()
@@ -47,3 +52,21 @@ async def abandon(producer: Any) -> None:
 def network_of(kafka_client: Any) -> Any:
     """The layer that knows the brokers, and sends any request to any of them."""
     return getattr(kafka_client, "client", None) or kafka_client._client
+
+
+async def fetch_from(
+    network: Any, node: int, tp: TopicPartition, offset: int
+) -> tuple[list[Any], int]:
+    """Records of one broker's own copy, and the offset after them. Followers allow it since 2.4."""
+    wanted = [(tp.topic, [(tp.partition, offset, _FETCH_BYTES)])]
+    answer = await network.send(node, FetchRequest(100, 1, _FETCH_BYTES, READ_UNCOMMITTED, wanted))
+    if error := getattr(answer, "error_code", 0):
+        raise for_code(error)
+    if not answer.topics:  # a quota has held the answer back
+        return [], offset
+    [(_, [(_, error, *_, data)])] = answer.topics
+    if error:
+        raise for_code(error)
+    batches = MemoryRecords(data or b"")
+    records = PartitionRecords(tp, batches, None, offset, None, None, True, READ_UNCOMMITTED)
+    return list(records), records.next_fetch_offset

@@ -11,68 +11,40 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from support import crashing
-from support.events import add, delete, forget
+from support.broker import Brokers
+from support.disks import contents
 from support.processes import eventually
-from support.service import Deployment, small_models, small_record
-from support.topics import read_topic
+from support.script import MARKER, MODELS, Script
+from support.service import Deployment, small_models
+from support.topics import await_in_sync, read_topic
+from unlearnd.client.kafka.cluster import Seen
+from unlearnd.client.kafka.compat import CLIENT_ID
 from unlearnd.schemas.journal import RECORD, split_key
 from unlearnd.schemas.outputs import Receipt, release_hash
 
-MODELS = ("a", "d")  # on different partitions
 PATIENCE = 180
+CLUSTER_FAULTS = ["kill a broker", "hang a broker", "rolling restart"]
+
+
+def worker_faults(kafka):
+    points = [f"kill -9 when {point}" for point in (crashing.KAFKA if kafka else crashing.EMBEDDED)]
+    return ["kill -9", "stop", *points, *(["freeze"] if kafka else [])]
 
 
 def faults_of(kafka):
-    points = [f"kill -9 when {point}" for point in (crashing.KAFKA if kafka else crashing.EMBEDDED)]
-    return ["kill -9", "stop", *points, *(["freeze", "restart the broker"] if kafka else [])]
-
-
-class Script:
-    """Makes events, and keeps what a plain replay of them would leave."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.records = {model: {} for model in MODELS}
-        self.receipts = Counter()
-        self._deleted = set()
-        self._forgotten = set()
-        self._steps = itertools.count()
-
-    def batch(self):
-        return [self._event(next(self._steps)) for _ in range(self.random.randint(1, 30))]
-
-    def _event(self, step):
-        model, roll = self.random.choice(MODELS), self.random.random()
-        records = self.records[model]
-        id = step // 10 + self.random.randrange(200)
-        # A forget crosses partitions, so only ids with no subject are readmitted.
-        subject = f"s{id // 6}" if id % 2 else None
-        if roll < 0.75:
-            record, readmit = small_record(step), subject is None and roll < 0.3
-            if readmit or not ((model, id) in self._deleted or subject in self._forgotten):
-                records[id] = record
-                self._deleted.discard((model, id))
-            return add(id, subject, model, record, readmit=readmit)
-        if roll < 0.98 or subject is None:
-            records.pop(id, None)
-            self._deleted.add((model, id))
-            self.receipts[model, f"r{step}"] += 1
-            return delete(id, model, request=f"r{step}")
-        self._forgotten.add(subject)
-        for name, held in self.records.items():
-            self.receipts[name, f"r{step}"] += 1
-            for other in [other for other in held if other % 2 and other // 6 == id // 6]:
-                del held[other]
-        return forget(subject, request=f"r{step}")
+    return worker_faults(kafka) + ["restart the broker"] * kafka
 
 
 class FaultRun:
-    def __init__(self, home, broker, seed):
+    """`broker` is None for the embedded service, one `Broker`, or three `Brokers`."""
+
+    def __init__(self, home, broker, seed, pause=0.15):
         models = small_models(*MODELS).replace('"0s"', '"200ms"')
         top = f'erase_within = "{20 if broker else 2}s"'
         self.deployment = Deployment(home, models, broker, top)
@@ -81,11 +53,17 @@ class FaultRun:
         self.random = random.Random(seed)
         self.versions = defaultdict(list)  # by model, in the order seen
         self.survived = Counter()
+        self.outages = defaultdict(list)  # by fault: seconds until receipts came again
+        self.longest_wait = 0.0  # of any request for its receipt
+        self.searches = self.searched_for = 0  # of the brokers' folders, and for how many records
+        self._pause = pause  # between batches
+        self._answers = defaultdict(list)  # by model: when each request was made and answered
+        self._unerased = defaultdict(dict)  # by model and receipt number: the markers
         self._sending = True
         self._watching = True
         self._error = None
 
-    def run(self, faults):
+    def run(self, faults, report=lambda fault: None):
         with self.deployment:
             self.workers = [self._start() for _ in range(2 if self.broker else 1)]
             jobs = (self._send_to_kafka, self._watch_kafka) if self.broker else (self._send_http,)
@@ -94,7 +72,9 @@ class FaultRun:
                 for fault in faults:
                     time.sleep(self.random.uniform(0.1, 1))
                     self._inflict(fault)
+                    assert self._error is None, self._error
                     self.survived[fault] += 1
+                    report(fault)
                 self._sending = False
                 sender.join(PATIENCE)
                 assert not sender.is_alive()
@@ -116,17 +96,24 @@ class FaultRun:
 
     def _inflict(self, fault):
         assert all(worker.alive for worker in self.workers), "a worker ended by itself"
+        if fault in CLUSTER_FAULTS:
+            self._inflict_on_cluster(fault)
+            return
         holders = eventually(lambda: [w for w in self.workers if w.held_models()], PATIENCE)
         victim = self.random.choice(holders)
+        since = time.monotonic()
         if fault == "restart the broker":
             self.broker.kill()
             self.broker.start()
+            self._await_receipts(fault, since)
             return
         if fault == "freeze":
             victim.process.send_signal(signal.SIGSTOP)
+            self._await_receipts(fault, since)
             [other] = [worker for worker in self.workers if worker is not victim]
             eventually(lambda: len(other.held_models()) == len(MODELS), PATIENCE)
             victim.process.send_signal(signal.SIGCONT)
+            self._await_receipts(fault, time.monotonic(), again=True)
             return
         if fault == "stop":
             assert victim.stop() == 0
@@ -137,12 +124,46 @@ class FaultRun:
             for worker in self.workers:  # the victim's models may move before it gets there
                 worker.process.send_signal(signal.SIGUSR1)
             eventually(lambda: not all(worker.alive for worker in self.workers), PATIENCE)
+            since = time.monotonic()
             self._point_file.write_text("")
             for worker in self.workers:
                 worker.process.send_signal(signal.SIGUSR1)
                 assert worker.process.poll() in (None, -signal.SIGKILL), worker.log.read_text()
             time.sleep(0.2)
         self.workers = [worker if worker.alive else self._start() for worker in self.workers]
+        self._await_receipts(fault, since)
+
+    def _inflict_on_cluster(self, fault):
+        """Receipts must come while the broker is away, and again once it is back."""
+        brokers = list(self.broker)
+        for broker in brokers if fault == "rolling restart" else [self.random.choice(brokers)]:
+            since = time.monotonic()
+            if fault == "hang a broker":
+                with broker.hung():
+                    self._await_receipts(fault, since)
+            else:
+                broker.kill() if fault == "kill a broker" else broker.stop()
+                self._await_receipts(fault, since)
+                broker.start()
+            since = time.monotonic()
+            await_in_sync(self.broker)
+            self._await_receipts(fault, since, again=True)
+
+    def _await_receipts(self, fault, since, again=False):
+        """Wait until every model has answered a request that was made after the fault.
+
+        `again` is for the fault's end. The longer of the two waits counts.
+        """
+        if self.broker:
+            later = since + 0.2  # a signal takes a moment to land
+
+            def first_answer(model):
+                assert self._error is None, self._error
+                return next((at for asked, at in self._answers[model] if asked > later), None)
+
+            answered = [eventually(partial(first_answer, model), PATIENCE) for model in MODELS]
+            outages = self.outages[fault]
+            outages.append(max(max(answered) - since, outages.pop() if again else 0))
 
     def _in_background(self, job):
         def guarded():
@@ -156,9 +177,10 @@ class FaultRun:
         return thread
 
     async def _send_to_kafka(self):
+        """Our client id makes it, and the watcher, quick to notice a hung broker."""
         topic = f"{self.deployment.prefix}.events"
         async with AIOKafkaProducer(
-            bootstrap_servers=self.broker.address, enable_idempotence=True
+            bootstrap_servers=self.broker.address, enable_idempotence=True, client_id=CLIENT_ID
         ) as producer:
             while self._sending:
                 sent = [
@@ -168,19 +190,50 @@ class FaultRun:
                     for event in self.script.batch()
                 ]
                 await asyncio.gather(*sent)
-                await asyncio.sleep(0.15)
+                await asyncio.sleep(self._pause)
 
     async def _watch_kafka(self):
+        seen = Seen()
         async with AIOKafkaConsumer(
             f"{self.deployment.prefix}.models",
+            f"{self.deployment.prefix}.receipts",
             bootstrap_servers=self.broker.address,
+            client_id=CLIENT_ID,
             isolation_level="read_committed",
             auto_offset_reset="earliest",
         ) as consumer:
             while self._watching:
-                for records in (await consumer.getmany(timeout_ms=200)).values():
-                    for record in records:
-                        self.versions[record.key.decode()].append(record.value)
+                for tp, records in (await consumer.getmany(timeout_ms=200)).items():
+                    for record in filter(seen.is_new, records):
+                        if tp.topic.endswith(".models"):
+                            self.versions[record.key.decode()].append(record.value)
+                        else:
+                            self._take_signed(json.loads(record.value))
+
+    def _take_signed(self, document):
+        model = document["model"]
+        unerased = self._unerased[model]
+        if document["type"] == "receipt":
+            asked, now = self.script.asked_at[document["request"]], time.monotonic()
+            self._answers[model].append((asked, now))
+            self.longest_wait = max(self.longest_wait, now - asked)
+            unerased[document["sequence"]] = self.script.removed[model, document["request"]]
+            return
+        covered = [number for number in unerased if number <= document["through_sequence"]]
+        erased = {marker for number in covered for marker in unerased.pop(number)}
+        brokers = self.broker if isinstance(self.broker, Brokers) else [self.broker]
+        # Receipts hold no values, and would make each search slow.
+        folders = [
+            folder
+            for broker in brokers
+            for folder in broker.log_directory.glob(f"{self.deployment.prefix}.*")
+            if ".receipts" not in folder.name
+        ]
+        on_disk = {marker for data in contents(folders) for marker in MARKER.findall(data)}
+        assert on_disk, "the search finds no record at all"
+        assert not erased & on_disk, f"signed as erased, but on a disk: {erased & on_disk}"
+        self.searches += 1
+        self.searched_for += len(erased)
 
     async def _send_http(self):
         def ask(path, body=None):
@@ -238,5 +291,5 @@ class FaultRun:
             for history in (seen, named):
                 assert history
                 assert all(a[0] <= b[0] for a, b in itertools.pairwise(history))
-            contents = set(seen + named)
-            assert len(contents) == len({version for version, _ in contents})
+            both = set(seen + named)
+            assert len(both) == len({version for version, _ in both})

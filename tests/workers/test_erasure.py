@@ -8,11 +8,12 @@ import re
 import sqlite3
 import time
 import weakref
-from contextlib import closing, suppress
+from contextlib import closing
 from unittest.mock import AsyncMock
 
 import pytest
 
+from support.disks import found_in
 from support.events import add, delete, forget
 from support.memory import MemoryService
 from support.processes import eventually
@@ -26,16 +27,6 @@ from unlearnd.schemas.outputs import Statement
 from unlearnd.streams.app import Agents
 from unlearnd.workers.database import Database
 from unlearnd.workers.sqlite_journal import SqliteJournal
-
-
-def found_in(folders, markers):
-    found = set()
-    for path in (path for folder in folders for path in folder.rglob("*")):
-        with suppress(FileNotFoundError, IsADirectoryError):
-            if not path.suffix.endswith("index"):  # large, sparse, and offsets only
-                data = path.read_bytes()
-                found |= {marker for marker in markers if marker in data}
-    return found
 
 
 def marked(id, subject, value):

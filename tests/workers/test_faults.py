@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from support.broker import Broker
+from support.broker import QUICK, QUICK_FAILOVER, Broker
 from support.faults import FaultRun, faults_of
-from support.needs import program
+from support.needs import java
 
 
 def survive(home, broker):
@@ -23,7 +23,6 @@ def test_the_embedded_service_loses_nothing(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_kafka_workers_lose_nothing(tmp_path):
-    program("java")
-    program("mvn")
-    with Broker(tmp_path) as broker:  # its own, since it gets killed
+    java()
+    with Broker(tmp_path, settings=QUICK | QUICK_FAILOVER) as broker:  # its own, to be killed
         survive(tmp_path / "workers", broker)

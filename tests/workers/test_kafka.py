@@ -9,17 +9,14 @@ import time
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from support.events import add, delete, forget
 from support.needs import program
 from support.processes import eventually
 from support.service import Deployment, run, small_models
-from support.topics import administer, produce, read_topic
+from support.topics import administer, produce, read_topic, reconfigure
 from unlearnd.client import connect
 from unlearnd.client.kafka.cluster import partition_of
-from unlearnd.schemas.config_file import load_config
-from unlearnd.workers.kafka.settings import wanted_settings
 
 MODELS = ("a", "d", "m", "txn", "bad", "stray", "kcat")
 
@@ -158,12 +155,6 @@ def test_a_worker_that_wakes_after_losing_its_partition_cannot_publish(deploy, b
     versions = [json.loads(record.value) for record in read_topic(deployment, "models")]
     assert [v["version"] for v in versions] == list(range(1, len(versions) + 1))
     assert {v["records"] for v in versions if v["version"] >= receipt.version} == {10}
-
-
-def reconfigure(deployment, role, changes):
-    settings = wanted_settings(load_config(deployment.config), 1)[role] | changes
-    topic = ConfigResource(ConfigResourceType.TOPIC, f"{deployment.prefix}.{role}", settings)
-    administer(deployment.broker, lambda admin: admin.alter_configs([topic]))
 
 
 def test_a_restore_works_after_compaction_has_removed_tombstones_and_markers(deploy, quick_broker):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -45,7 +45,7 @@ async def prepare_topics(cluster: Cluster, config: Config) -> Delays:
 async def _prepare(admin: Any, cluster: Cluster, config: Config) -> Delays:
     names, erase_within = asdict(cluster.topics), seconds(config.erase_within)
     brokers = [broker["node_id"] for broker in (await admin.describe_cluster())["brokers"]]
-    backoff, check = await _broker_delays(admin, brokers, config)
+    backoff, check, first_check = await _broker_delays(admin, brokers, config)
     # First, so that no topic is made for a deadline that the broker could never meet.
     _require_time(Delays.of(wanted_settings(config), erase_within, backoff, check), config)
     layout = await _find_or_create(admin, names, config)
@@ -71,7 +71,7 @@ async def _prepare(admin: Any, cluster: Cluster, config: Config) -> Delays:
             spell(delays.tombstones_kept),
             _reconfigure(config, names["journal"], longer),
         )
-    return delays
+    return replace(delays, first_retention_check=first_check)
 
 
 def _require_time(delays: Delays, config: Config) -> None:
@@ -185,8 +185,11 @@ def _report_creation(config: Config, topic: str, replication: int) -> None:
         log.info("created %s, with replication %d", topic, replication)
 
 
-async def _broker_delays(admin: Any, brokers: list[int], config: Config) -> tuple[float, float]:
-    """The cleaner's pause and the retention check's period, on the slowest broker that answers."""
+async def _broker_delays(admin: Any, brokers: list[int], config: Config) -> tuple[float, ...]:
+    """The cleaner's pause, the retention check's period, and the time until its first run.
+
+    Each is that of the slowest broker that answers.
+    """
     found, silences = [], []
     for node in brokers:
         try:
@@ -209,9 +212,12 @@ async def _broker_delays(admin: Any, brokers: list[int], config: Config) -> tupl
             )
         return seconds(given)
 
+    usual = Delays.first_retention_check * 1000  # a broker shows this one only if it is set
+    first_checks = [float(s.get("log.initial.task.delay.ms") or usual) for s in readable]
     return (
         delay("log.cleaner.backoff.ms", "cleaner_backoff"),
         delay("log.retention.check.interval.ms", "retention_check_interval"),
+        max(first_checks, default=usual) / 1000,
     )
 
 

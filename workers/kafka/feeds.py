@@ -24,7 +24,7 @@ from unlearnd.engine.terms import Terms
 from unlearnd.schemas.events import pack
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
-from unlearnd.workers.kafka.partition import Claim
+from unlearnd.workers.kafka.group import Claim
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")

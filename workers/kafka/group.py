@@ -5,40 +5,58 @@ Each partition has its own reader, so a rebalance disturbs only those that move.
 
 import asyncio
 import gc
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import KafkaError
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
+from unlearnd.client.kafka.compat import CLIENT_ID
+from unlearnd.schemas.config import Config
 from unlearnd.schemas.times import seconds
-from unlearnd.workers.kafka.partition import Claim
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
 
+# Records a position in the consumer group (None repeats the last), or raises if we are not in it.
+Claim = Callable[[int | None], Awaitable[None]]
+
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, cluster: Cluster, own: Callable[[int, Claim], Awaitable[None]]) -> None:
+    def __init__(self, cluster: Cluster, config: Config) -> None:
         self.assigned: set[int] | None = None
         self._cluster = cluster
-        self._own = own
+        self._name = _member_name(config)
         self._member: Any = None
         self._changed = asyncio.Event()
 
-    async def run(self) -> None:
+    async def agrees(self) -> bool:
+        """Whether it is sure that every worker's config declares the same columns as ours."""
+        try:
+            async with self._cluster.admin() as admin:
+                [answer] = await admin.describe_consumer_groups([self._cluster.config.prefix])
+        except (KafkaError, ConnectionError):
+            return False
+        [(error, _, state, _, _, members, *_)] = answer.groups
+        names = {client_id for _, client_id, *_ in members}
+        return not error and state == "Stable" and names == {self._name}
+
+    async def run(self, own: Callable[[int, Claim], Awaitable[None]]) -> None:
         session = int(seconds(self._cluster.config.session_timeout) * 1000)
         async with self._cluster.consumer(
             group_id=self._cluster.config.prefix,
+            client_id=self._name,
             session_timeout_ms=session,
             heartbeat_interval_ms=min(session // 4, 1000),
         ) as self._member:
             self._member.subscribe([self._cluster.topics.events], listener=self)
             try:
                 async with task_group() as tasks:
-                    tasks.create_task(self._follow_assignment(tasks))
+                    tasks.create_task(self._follow_assignment(tasks, own))
                     while True:  # polling keeps us in the group, and raises its errors
                         await self._member.getmany(timeout_ms=1000)
             finally:
@@ -49,10 +67,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._member.pause(*assigned)
-        self.assigned = {tp.partition for tp in assigned}
+        # A partition that was added later is read by the owner of one of the first.
+        self.assigned = {tp.partition for tp in assigned} & {
+            *range(self._cluster.config.partitions)
+        }
         self._changed.set()
 
-    async def _follow_assignment(self, tasks: asyncio.TaskGroup) -> None:
+    async def _follow_assignment(
+        self, tasks: asyncio.TaskGroup, own: Callable[[int, Claim], Awaitable[None]]
+    ) -> None:
         owned: dict[int, asyncio.Task[None]] = {}
         while await self._changed.wait():
             self._changed.clear()
@@ -66,8 +89,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 del leaving, task
                 gc.collect()  # their secret state must not outlive the new owner's erasures
             for partition in assigned - owned.keys():
-                own = partial(self._own, partition, partial(self._claim, partition))
-                owned[partition] = tasks.create_task(keep_running(f"partition {partition}", own))
+                job = partial(own, partition, partial(self._claim, partition))
+                owned[partition] = tasks.create_task(keep_running(f"partition {partition}", job))
 
     async def _claim(self, partition: int, position: int | None) -> None:
         """The broker refuses a commit from a member that has missed a rebalance."""
@@ -76,3 +99,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             if position is None:
                 position = await self._member.committed(tp) or 0
             await self._member.commit({tp: position})
+
+
+def _member_name(config: Config) -> str:
+    """The client id, by which workers see whether their configs declare the same columns."""
+    columns = sorted((name, sorted(model.features)) for name, model in config.models.items())
+    return f"{CLIENT_ID}-{hashlib.sha256(repr(columns).encode()).hexdigest()[:12]}"

@@ -1,45 +1,63 @@
 """One partition's journal: a compacted topic, written in transactions with the outputs."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from aiokafka import TopicPartition
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, read_until
 from unlearnd.engine.journal import Commit, Encoded, Forward
-from unlearnd.schemas.journal import RELEASE
+from unlearnd.schemas.journal import RELEASE, SHARD, journal_key
 from unlearnd.schemas.outputs import Receipt, Rejection, Statement, decode_output
 from unlearnd.schemas.topics import FORWARDED_HEADER
-from unlearnd.workers.kafka.readback import await_compaction, await_purge
-from unlearnd.workers.kafka.settings import Delays
+from unlearnd.streams.hosting import HostedShard
+from unlearnd.workers.kafka.readback import Readback
+from unlearnd.workers.kafka.retry import task_group
 
+log = logging.getLogger("unlearnd")
+
+_END_OF_RESTORE = journal_key(SHARD, suffix=b"restored")  # only ever a tombstone
 _Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # key, value, headers
 
 
 class KafkaJournal:
     """Starting `producer` has fenced the partition's earlier owners: their writes now fail."""
 
-    def __init__(self, cluster: Cluster, producer: Any, partition: int, delays: Delays) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        producer: Any,
+        partition: int,
+        readback: Readback,
+        host: Callable[[], HostedShard],
+    ) -> None:
         self._cluster = cluster
         self._topics = cluster.topics
         self._producer = producer
         self._partition = partition
-        self._delays = delays
+        self._readback = readback
+        self._delays = readback.delays
+        self._host = host
         self._transaction = asyncio.Lock()
         self._versions: dict[bytes, bytes] = {}  # the latest of each model, by journal key
+        self._deleted_again = 0  # how often a replica was found with records that it should lack
 
     async def restore(self) -> dict[bytes, bytes]:
+        """The entries, in the order of their last writes."""
         tp, started = self._own(self._topics.journal), time.monotonic()
+        # Our own write marks the end. A broker that only thinks it leads would name an early one.
+        [written] = await self._transact(Commit({_END_OF_RESTORE: None}))
         entries: dict[bytes, bytes] = {}
         async with self._cluster.consumer(tp, max_partition_fetch_bytes=2**23) as consumer:
-            async for records in read_until(consumer, await consumer.end_offsets([tp])):
-                for record in records:
-                    if record.value is None:
-                        entries.pop(record.key, None)
-                    else:
+            async for records in read_until(consumer, {tp: written.offset}):
+                for record in takewhile(lambda record: record.offset < written.offset, records):
+                    entries.pop(record.key, None)
+                    if record.value is not None:
                         entries[record.key] = record.value
         if time.monotonic() - started > self._delays.tombstones_kept / 2:
             # We could have read a record and then missed its tombstone.
@@ -51,28 +69,42 @@ class KafkaJournal:
         async with self._transaction:
             await self._transact(commit)
 
-    async def heartbeat(self) -> None:
+    async def heartbeat(self, partition: int) -> None:
         """An empty message. An idle segment never closes, and a closed one is all that can go."""
-        await self.write(Commit(forwards=[Forward(self._partition, time.time(), b"[]")]))
+        await self.write(Commit(forwards=[Forward(partition, time.time(), b"[]")]))
 
     async def erase(self) -> tuple[str, ...]:
-        topics, delays = self._topics, self._delays
-        compacted = [self._own(topics.journal), self._own(topics.models)]
-        # The stable offset can trail a commit that has just returned; the true end cannot.
-        async with self._cluster.consumer(isolation_level="read_uncommitted") as consumer:
-            ends = await consumer.end_offsets(compacted)
-        await asyncio.sleep(delays.roll + 0.1)  # the next append is sure to open a new segment
+        while True:
+            deleted_again = self._deleted_again  # rounds overlap, and any of them may find some
+            await self._erase_on_every_replica()
+            if self._deleted_again == deleted_again:
+                return self._topics.events, self._topics.journal, self._topics.models
 
+    async def _erase_on_every_replica(self) -> None:
+        readback, delays = self._readback, self._delays
+        journal, models = self._own(self._topics.journal), self._own(self._topics.models)
+        ends = await readback.ends([journal, models])
+        await asyncio.sleep(delays.roll + 0.1)  # the next append is sure to open a new segment
         await self._repeat_a_version()
-        purged = asyncio.create_task(await_purge(self._cluster, delays))
-        try:
-            for tp in compacted:
-                await await_compaction(self._cluster, tp, ends[tp], delays)
-            await purged
-        finally:
-            purged.cancel()
-        await asyncio.sleep(delays.file_delete + delays.heartbeat)  # unreadable is not yet gone
-        return topics.events, topics.journal, topics.models
+        async with task_group() as tasks:
+            tasks.create_task(readback.await_purge())
+            await readback.await_compaction(models, ends[models])
+            valued = await readback.await_compaction(journal, ends[journal])
+            await self._delete_again(valued, ends[journal])
+            await readback.replicas.await_running_for(delays.file_delete)  # unreadable is not gone
+
+    async def _delete_again(self, valued: set[bytes], end: int) -> None:
+        """A replica that was away until a tombstone had expired would keep that record for good."""
+        host = self._host()
+        if not (deleted := host.shard.deleted_among(valued)):
+            return
+        await host.flush()
+        deleted -= await self._readback.keys_since(self._own(self._topics.journal), end)
+        if deleted:
+            log.warning("a replica missed the deletion of %d records; deleting again", len(deleted))
+            self._deleted_again += 1
+            host.shard.delete_again(deleted)
+            await host.flush()
 
     async def _repeat_a_version(self) -> None:
         """The heartbeat of the models topic: the same bytes again, so no new noise."""
@@ -80,7 +112,8 @@ class KafkaJournal:
             if data := min(self._versions.values(), key=len, default=None):
                 await self._transact(Commit(outputs=[Encoded(decode_output(data), data)]))
 
-    async def _transact(self, commit: Commit) -> None:
+    async def _transact(self, commit: Commit) -> list[Any]:
+        """Returns where each batch landed."""
         async with asyncio.timeout(TIMEOUT):
             await self._producer.begin_transaction()
             deliveries = [
@@ -88,9 +121,10 @@ class KafkaJournal:
                 for tp, records in self._route(commit).items()
                 for batch in self._batches(records)
             ]
-            await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
+            placed = await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
             await self._producer.commit_transaction()
         self._versions |= {k: v for k, v in commit.entries.items() if v and k.startswith(RELEASE)}
+        return placed
 
     def _route(self, commit: Commit) -> dict[TopicPartition, list[_Record]]:
         routed: dict[TopicPartition, list[_Record]] = defaultdict(list)

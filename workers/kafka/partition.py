@@ -2,46 +2,62 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from aiokafka import TopicPartition
-from aiokafka.admin import RecordsToDelete
-from aiokafka.errors import KafkaError
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
-from unlearnd.engine.shard import Applied, Message, Shard
+from unlearnd.engine.shard import Shard
 from unlearnd.engine.terms import Terms
-from unlearnd.schemas.errors import StorageError
-from unlearnd.schemas.events import split_message
-from unlearnd.schemas.topics import FORWARDED_HEADER
+from unlearnd.schemas.errors import DamagedJournal
+from unlearnd.schemas.times import stamp
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedShard
+from unlearnd.workers.kafka.group import Claim
+from unlearnd.workers.kafka.intake import Intake
 from unlearnd.workers.kafka.journal import KafkaJournal
-from unlearnd.workers.kafka.settings import Delays
+from unlearnd.workers.kafka.readback import Readback
+from unlearnd.workers.kafka.retry import task_group
 
 log = logging.getLogger("unlearnd")
-_BATCH_EVENTS = 8000
-
-# Records a position in the consumer group (None repeats the last), or raises if we are not in it.
-Claim = Callable[[int | None], Awaitable[None]]
+_REST_AFTER_DAMAGE = 10.0  # seconds; by then another replica may lead
 
 
 @dataclass(frozen=True)
 class PartitionRunner:
     cluster: Cluster
     terms: Terms
-    delays: Delays
+    readback: Readback
     agents: Agents
+    peers_agree: Callable[[], Awaitable[bool]]  # whether all workers declare our columns
     skip_lost_events: bool
 
     async def run(self, partition: int, claim: Claim) -> None:
         """A first start, a takeover and recovery from any failure all take this one path."""
+        try:
+            await self._own(partition, claim, erase_leftovers=False)
+            while True:  # only a restore has the values at hand
+                await self._own(partition, claim, erase_leftovers=True)
+        except DamagedJournal as error:
+            log.error(
+                "partition %d of %s is not served: %s. If its leader was away for long, stop that "
+                "broker, empty its copy of the partition and start it again; otherwise restore a "
+                "backup and run `unlearnd reapply`",
+                partition,
+                self.cluster.topics.journal,
+                error,
+            )
+            await asyncio.sleep(_REST_AFTER_DAMAGE)
+
+    async def _own(self, partition: int, claim: Claim, erase_leftovers: bool) -> None:
+        """Returns when it is time to erase the values of a removed feature."""
         started = time.monotonic()
-        tp = TopicPartition(self.cluster.topics.events, partition)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             await claim(None)  # a worker that slept through a rebalance must not fence the owner
@@ -52,83 +68,76 @@ class PartitionRunner:
                 )
             )
             await claim(None)
-            journal = KafkaJournal(self.cluster, producer, partition, self.delays)
+            hosted = partial(self.agents.shards.__getitem__, partition)
+            journal = KafkaJournal(self.cluster, producer, partition, self.readback, hosted)
             shard = await asyncio.to_thread(
-                Shard, self.terms, await journal.restore(), time.time(), partition
+                Shard, self.terms, await journal.restore(), time.time(), partition, erase_leftovers
             )
-            consumer = await enter(self.cluster.consumer(tp, auto_offset_reset="none"))
-            await self._seek(consumer, tp, shard)
+            intake = await self._open(stack, partition, shard)
             admin = await enter(self.cluster.admin())
             host = await enter(self.agents.host(shard, journal))
-            host.spawn(self._feed(consumer, tp, host))
-            host.spawn(self._purge(admin, tp, host, journal, claim))
+            self._start(intake, admin, host, journal, claim)
+            host.spawn(self._follow_added(admin, host, journal))
             models = ", ".join(f"{n} ({len(m.dataset):,} records)" for n, m in shard.models.items())
             took = time.monotonic() - started
             level = logging.INFO if models else logging.DEBUG
             log.log(level, "took partition %d in %.1f s: %s", partition, took, models)
-            await host.until_failure()
+            async with task_group() as tasks:
+                failure = tasks.create_task(host.until_failure())
+                await self._await_removal(shard)
+                failure.cancel()
 
-    async def _seek(self, consumer: Any, tp: TopicPartition, shard: Shard) -> None:
-        consumer.seek(tp, shard.ledger.position)
-        async with self.cluster.consumer(isolation_level="read_uncommitted") as offsets:
-            start = (await offsets.beginning_offsets([tp]))[tp]
-            end = (await offsets.end_offsets([tp]))[tp]
-        if start <= shard.ledger.position <= end:
-            return
-        if not self.skip_lost_events:
-            raise StorageError(
-                f"the journal expects offset {shard.ledger.position} of {tp.topic} partition "
-                f"{tp.partition}, which holds {start} to {end}, so events are lost. After a "
-                "restore from backup, start once with --skip-lost-events and run `reapply`"
-            )
-        shard.ledger.position = start
-        consumer.seek(tp, start)
+    async def _open(self, stack: AsyncExitStack, partition: int, shard: Shard) -> Intake:
+        tp = TopicPartition(self.cluster.topics.events, partition)
+        reading = self.cluster.consumer(tp, auto_offset_reset="none")
+        intake = Intake(tp, await stack.enter_async_context(reading))
+        await intake.seek(self.cluster, shard, self.skip_lost_events)
+        return intake
 
-    async def _feed(self, consumer: Any, tp: TopicPartition, host: HostedShard) -> None:
-        """One batch commits while the next is applied; fetching waits for that, bounding memory."""
-        committing: asyncio.Task[Applied] | None = None
-        while True:
-            records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
-            host.lag = max((consumer.last_stable_offset(tp) or 0) - await consumer.position(tp), 0)
-            for messages in _batches(records):
-                previous, committing = committing, host.spawn(self.agents.submit(host, messages))
-                if previous:
-                    await previous
-
-    async def _purge(
-        self, admin: Any, tp: TopicPartition, host: HostedShard, journal: KafkaJournal, claim: Claim
+    def _start(
+        self, intake: Intake, admin: Any, host: HostedShard, journal: KafkaJournal, claim: Claim
     ) -> None:
-        """Events leave the topic as soon as the journal has them, rejected ones too."""
-        while True:
-            await journal.heartbeat()
-            await asyncio.sleep(self.delays.heartbeat / 2)
-            position = host.shard.ledger.position
-            await host.flush()
-            async with asyncio.timeout(TIMEOUT):
-                await admin.delete_records({tp: RecordsToDelete(before_offset=position)})
-            with suppress(KafkaError, TimeoutError):  # only for the usual lag tools
-                await claim(position)
-            await asyncio.sleep(self.delays.heartbeat / 2)
+        host.spawn(intake.feed(self.agents, host))
+        host.spawn(intake.purge(admin, host, journal, claim, self.readback.delays.heartbeat))
 
+    async def _follow_added(self, admin: Any, host: HostedShard, journal: KafkaJournal) -> None:
+        """Partitions that are added to the events topic are shared out among the first ones."""
+        replicas, step = self.readback.replicas, self.terms.partitions
+        partition = host.shard.partition + step
+        async with AsyncExitStack() as stack:
+            while True:
+                while TopicPartition(self.cluster.topics.events, partition) not in replicas.brokers:
+                    await asyncio.sleep(replicas.period)
+                log.warning(
+                    "%s has gained partition %d. Its events are passed on to their models, but "
+                    "an add with 'readmit' is refused there",
+                    self.cluster.topics.events,
+                    partition,
+                )
+                intake = await self._open(stack, partition, host.shard)
+                self._start(intake, admin, host, journal, claim=lambda _: asyncio.sleep(0))
+                partition += step
 
-def _batches(records: Iterable[Any]) -> Iterator[list[Message]]:
-    """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
-    batch: list[Message] = []
-    events = 0
-    for message in map(_message, records):
-        batch.append(message)
-        if (events := events + len(message.events) + 1) >= _BATCH_EVENTS:
-            yield batch
-            batch, events = [], 0
-    if batch:
-        yield batch
-
-
-def _message(record: Any) -> Message:
-    received_at, forwarded = record.timestamp / 1000, False
-    for name, value in record.headers:
-        if name == FORWARDED_HEADER:
-            forwarded = True
-            with suppress(TypeError, ValueError):
-                received_at = min(received_at, max(0.0, float(value)))
-    return Message(split_message(record.value or b""), received_at, record.offset, forwarded)
+    async def _await_removal(self, shard: Shard) -> None:
+        """Wait until some stored column is due for erasure, and no worker declares it."""
+        due = math.inf
+        for name, model in shard.models.items():
+            for column in model.leftovers.columns:
+                due = min(due, at := model.leftovers.due_at(column))
+                if at == math.inf:
+                    log.warning(
+                        "%s: the feature %r is newer than this worker's config, so its values are "
+                        "kept unused; restart the worker with the current config",
+                        name,
+                        column,
+                    )
+                else:
+                    log.info(
+                        "%s: the feature %r is not in the config; its values are erased after %s, "
+                        "once all workers have this config",
+                        name,
+                        column,
+                        stamp(at),
+                    )
+        while time.time() < due or not await self.peers_agree():
+            await asyncio.sleep(self.readback.delays.heartbeat)

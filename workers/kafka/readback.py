@@ -1,48 +1,122 @@
-"""Confirms erasure by reading the topics back. It reads aborted records too: they are on disk."""
+"""Confirms erasure by reading every replica back, aborted records too: they are on disk."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, NotLeaderForPartitionError
 
 from unlearnd.client.kafka.cluster import Cluster, read_until
+from unlearnd.client.kafka.compat import fetch_from, network_of
+from unlearnd.workers.kafka.replicas import Replicas
+from unlearnd.workers.kafka.retry import DENIED
 from unlearnd.workers.kafka.settings import Delays
 
+T = TypeVar("T")
 
-async def await_purge(cluster: Cluster, delays: Delays) -> None:
-    """Wait until every event that is on the events topic now is in a segment being deleted.
 
-    It covers all partitions, since a forwarded event has a copy where it first arrived. Each
-    owner purges its own; a log that starts past today's end has taken an append since, which
-    closed the segment.
-    """
-    partitions = [
-        TopicPartition(cluster.topics.events, p) for p in range(cluster.config.partitions)
-    ]
-    async with cluster.consumer(isolation_level="read_uncommitted") as consumer:
-        ends = await consumer.end_offsets(partitions)
+class _NotCompacted(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Readback:
+    """A broker's trouble only delays its methods, since it need not cost a partition its state."""
+
+    cluster: Cluster
+    delays: Delays
+    replicas: Replicas
+    admin: Any
+    offsets: Any  # a consumer that is `read_uncommitted`: the stable offset can trail a commit
+
+    async def ends(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+        """Where the partitions end now. It returns once every replica has come that far."""
+        await self.replicas.await_in_sync()  # a broker that is out of touch could answer too low
+        ends: dict[TopicPartition, int] = await self._patiently(
+            partial(self.offsets.end_offsets, partitions)
+        )
+        await self.replicas.await_in_sync()
+        return ends
+
+    async def await_purge(self) -> None:
+        """Wait until every event that is on the events topic now is in a segment being deleted.
+
+        It covers all partitions, since a forwarded event has a copy where it first arrived. Each
+        owner purges its own; a log that starts past today's end has taken an append since, which
+        closed the segment. Replicas that are in sync follow the leader's start.
+        """
+        partitions = self.replicas.partitions(self.cluster.topics.events)
+        ends = await self._patiently(partial(self.offsets.end_offsets, partitions))
         while True:
-            starts = await consumer.beginning_offsets(partitions)
+            starts = await self._patiently(partial(self.offsets.beginning_offsets, partitions))
             if all(starts[tp] > ends[tp] for tp in partitions):
                 break
-            await asyncio.sleep(delays.heartbeat / 2)
-    await asyncio.sleep(delays.retention_check)
+            await asyncio.sleep(self.delays.heartbeat / 2)
+        await self.replicas.await_running_for(self.delays.retention_check + self.delays.file_delete)
 
+    async def await_compaction(self, tp: TopicPartition, end: int) -> set[bytes]:
+        """Wait until no replica has a value that was replaced or deleted before offset `end`.
 
-async def await_compaction(cluster: Cluster, tp: TopicPartition, end: int, delays: Delays) -> None:
-    """Wait until no value before offset `end` has been replaced or deleted before `end`."""
-    while await _holds_superseded(cluster, tp, end):
-        await asyncio.sleep(delays.heartbeat)
+        Returns the keys that then have a value on any of them.
+        """
+        valued: set[bytes] = set()
+        checked: set[int] = set()
+        refused: set[int] = set()
+        while unchecked := set(self.replicas.brokers[tp]) - checked:
+            node = min(unchecked)
+            try:
+                valued |= await self._compacted_keys(node, tp, end)
+                checked.add(node)
+            except NotLeaderForPartitionError:
+                # Some clusters let only leaders be read. The others then get the time to compact.
+                if node in refused and not self.replicas.obstacles:
+                    checked.add(node)
+                else:
+                    await self.replicas.await_running_for(
+                        self.delays.roll + self.delays.cleaner_backoff
+                    )
+                    refused = unchecked
+            except DENIED:
+                raise
+            except (_NotCompacted, KafkaError):
+                refused = set()
+                await asyncio.sleep(self.delays.heartbeat)
+        return valued
 
+    async def keys_since(self, tp: TopicPartition, offset: int) -> set[bytes]:
+        async def read() -> set[bytes]:
+            ends = await self.offsets.end_offsets([tp])
+            async with self.cluster.consumer(tp, isolation_level="read_uncommitted") as consumer:
+                consumer.seek(tp, offset)
+                return {r.key async for records in read_until(consumer, ends) for r in records}
 
-async def _holds_superseded(cluster: Cluster, tp: TopicPartition, end: int) -> bool:
-    valued: set[bytes] = set()
-    async with cluster.consumer(tp, isolation_level="read_uncommitted") as consumer:
-        async for records in read_until(consumer, {tp: end}):
+        return await self._patiently(read)
+
+    async def _compacted_keys(self, node: int, tp: TopicPartition, end: int) -> set[bytes]:
+        valued: set[bytes] = set()
+        offset = (await self.offsets.beginning_offsets([tp]))[tp]
+        while offset < end:
+            records, reached = await fetch_from(network_of(self.admin), node, tp, offset)
+            if reached == offset:  # it has yet to catch up
+                raise _NotCompacted
             for record in records:
                 if record.offset >= end:
                     break
                 if record.key in valued:
-                    return True
+                    raise _NotCompacted
                 if record.value is not None:
                     valued.add(record.key)
-    return False
+            offset = reached
+        return valued
+
+    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await ask()
+            except DENIED:
+                raise
+            except (KafkaError, ConnectionError, TimeoutError):
+                await asyncio.sleep(1)

@@ -12,7 +12,7 @@ from unlearnd.schemas.errors import ConfigError
 
 log = logging.getLogger("unlearnd")
 
-_DENIED = (
+DENIED = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
     errors.TransactionalIdAuthorizationFailed,
@@ -34,7 +34,7 @@ async def keep_running(what: str, run: Callable[[], Awaitable[None]]) -> NoRetur
     while True:
         try:
             await run()
-        except _DENIED as error:
+        except DENIED as error:
             raise ConfigError(
                 f"Kafka denies {what} ({type(error).__name__}); `unlearnd topics` prints the "
                 "ACLs to ask for"

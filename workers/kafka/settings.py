@@ -121,6 +121,7 @@ class Delays:
     retention_check: float
     file_delete: float
     tombstones_kept: float
+    first_retention_check: float = 30.0  # after a broker starts
 
     @classmethod
     def of(

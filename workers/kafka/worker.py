@@ -1,6 +1,7 @@
 """The service on Kafka. It keeps nothing on its own disk that it could not lose."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,8 @@ from unlearnd.workers.kafka.feeds import Feeds
 from unlearnd.workers.kafka.group import Group
 from unlearnd.workers.kafka.outputs import OutputFollower
 from unlearnd.workers.kafka.partition import PartitionRunner
+from unlearnd.workers.kafka.readback import Readback
+from unlearnd.workers.kafka.replicas import Replicas
 from unlearnd.workers.kafka.retry import keep_running, task_group
 from unlearnd.workers.secrets_file import read_secrets
 from unlearnd.workers.service import Service
@@ -38,6 +41,7 @@ async def kafka_service(
             "Kafka workers share one secrets file: make it with `unlearnd secrets new FILE`, "
             "and give it with --secrets"
         )
+    config_read_at = time.time()
     keyring = Keyring(read_secrets(secrets))
     cluster, partitions = Cluster(config.kafka), config.kafka.partitions
     try:
@@ -45,7 +49,7 @@ async def kafka_service(
     except (KafkaError, TimeoutError) as error:
         raise Unreachable(f"cannot check the topics ({type(error).__name__}); try again") from None
     home = partial(partition_of, partitions=partitions)
-    terms = Terms(config, keyring, partitions, home, erasure_takes=delays.total)
+    terms = Terms(config, keyring, partitions, home, delays.total, config_read_at=config_read_at)
     for name in config.models:  # a bad section should stop us now, not when its model moves here
         learner_for(name, terms)
 
@@ -59,9 +63,15 @@ async def kafka_service(
         agents = Agents(config.kafka.prefix)
         feeds = Feeds(cluster, terms, Relay(agents))
         await enter(agents)
-        runner = PartitionRunner(cluster, terms, delays, agents, skip_lost_events)
-        group = Group(cluster, partial(feeds.beside, runner.run))
-        jobs = {"the consumer group": group.run, "the index of outputs": outputs.run}
+        replicas, group = Replicas(cluster, delays), Group(cluster, config)
+        true_ends = await enter(cluster.consumer(isolation_level="read_uncommitted"))
+        readback = Readback(cluster, delays, replicas, await enter(cluster.admin()), true_ends)
+        runner = PartitionRunner(cluster, terms, readback, agents, group.agrees, skip_lost_events)
+        jobs: dict[str, Callable[[], Awaitable[None]]] = {
+            "the consumer group": partial(group.run, partial(feeds.beside, runner.run)),
+            "the index of outputs": outputs.run,
+            "the watch on the replicas": replicas.run,
+        }
 
         async def run() -> None:
             async with task_group() as tasks:
@@ -77,4 +87,5 @@ async def kafka_service(
             run=run,
             ready=lambda: group.assigned == agents.shards.keys(),
             settle=outputs.settle,
+            obstacles=lambda: replicas.obstacles,
         )

@@ -1,0 +1,54 @@
+"""Reads a journal's entries, and refuses those that are damaged, foreign or too new."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import msgspec
+
+from unlearnd.engine.terms import Terms
+from unlearnd.schemas.errors import DamagedJournal, StorageError
+from unlearnd.schemas.journal import JOURNAL_FORMAT, ShardLedger, split_key
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+@contextmanager
+def reading_entries() -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.DecodeError, UnicodeError):  # their messages could quote a record
+        raise DamagedJournal("an entry of the journal cannot be read") from None
+
+
+def by_model(entries: Mapping[bytes, bytes]) -> dict[str, dict[bytes, dict[bytes, bytes]]]:
+    stored: dict[str, dict[bytes, dict[bytes, bytes]]] = defaultdict(lambda: defaultdict(dict))
+    for key, value in entries.items():
+        try:
+            kind, model, suffix = split_key(key)
+        except ValueError:
+            raise DamagedJournal("a key of the journal cannot be read") from None
+        stored[model][kind][suffix] = value
+    return stored
+
+
+def open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
+    fingerprint = terms.keyring.fingerprint
+    if data is None:
+        return ShardLedger(JOURNAL_FORMAT, fingerprint, terms.partitions, position=0)
+    if (found := msgspec.json.decode(data, type=_Format).format) > JOURNAL_FORMAT:
+        raise StorageError(f"the journal has format {found}, newer than ours; upgrade unlearnd")
+    ledger = msgspec.json.decode(data, type=ShardLedger)
+    if ledger.fingerprint != fingerprint:
+        raise StorageError(
+            "the journal was written under another hash key; give --secrets the file that this "
+            "deployment was started with"
+        )
+    if ledger.partitions != terms.partitions:
+        raise StorageError(
+            f"the journal was written with {ledger.partitions} partitions, and models cannot "
+            f"move to {terms.partitions}; partitions are fixed once the topics exist"
+        )
+    return ledger

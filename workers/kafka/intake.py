@@ -1,0 +1,117 @@
+"""Feeds a shard from the events topic, and purges what the journal has taken."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+from aiokafka.errors import KafkaError
+
+from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist
+from unlearnd.engine.shard import Applied, Message, Shard
+from unlearnd.schemas.errors import StorageError
+from unlearnd.schemas.events import split_message
+from unlearnd.schemas.topics import FORWARDED_HEADER
+from unlearnd.streams.app import Agents
+from unlearnd.streams.hosting import HostedShard
+from unlearnd.workers.kafka.group import Claim
+from unlearnd.workers.kafka.journal import KafkaJournal
+from unlearnd.workers.kafka.retry import DENIED
+
+log = logging.getLogger("unlearnd")
+_BATCH_EVENTS = 8000
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Of one partition: the shard's own, or one that was added to the topic later."""
+
+    tp: TopicPartition
+    consumer: Any
+
+    async def seek(self, cluster: Cluster, shard: Shard, skip_lost_events: bool) -> None:
+        tp, position = self.tp, shard.position(self.tp.partition)
+        async with cluster.consumer(isolation_level="read_uncommitted") as offsets:
+            for _ in range(3):
+                start = (await offsets.beginning_offsets([tp]))[tp]
+                end = (await offsets.end_offsets([tp]))[tp]
+                if position is None or position <= end:
+                    break
+                await asyncio.sleep(1)  # a broker that has just woken may answer from the past
+        if position is not None and not start <= position <= end:
+            if not skip_lost_events:
+                raise StorageError(
+                    f"the journal expects offset {position} of {tp.topic} partition "
+                    f"{tp.partition}, which holds {start} to {end}, so events are lost. After a "
+                    "restore from backup, start once with --skip-lost-events and run `reapply`"
+                )
+            position = None
+        shard.seek(tp.partition, position := start if position is None else position)
+        self.consumer.seek(tp, position)
+
+    async def feed(self, agents: Agents, host: HostedShard) -> None:
+        """One batch commits while the next is applied; fetching waits for that, bounding memory."""
+        tp, consumer = self.tp, self.consumer
+        committing: asyncio.Task[Applied] | None = None
+        while True:
+            records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
+            end = consumer.last_stable_offset(tp) or 0
+            host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
+            for messages in _batches(records):
+                previous, committing = committing, host.spawn(agents.submit(host, messages))
+                if previous:
+                    await previous
+
+    async def purge(
+        self, admin: Any, host: HostedShard, journal: KafkaJournal, claim: Claim, period: float
+    ) -> None:
+        """Events leave the topic as soon as the journal has them, rejected ones too."""
+        purged_at = time.monotonic()
+        while True:
+            await journal.heartbeat(self.tp.partition)
+            await asyncio.sleep(period / 2)
+            position = host.shard.position(self.tp.partition) or 0
+            await host.flush()
+            try:
+                await persist(partial(admin.delete_records, {self.tp: RecordsToDelete(position)}))
+                purged_at = time.monotonic()
+            except DENIED:
+                raise
+            except (KafkaError, TimeoutError) as error:  # the next purge covers these events too
+                if time.monotonic() - purged_at > TIMEOUT:
+                    purged_at = time.monotonic()
+                    name = type(error).__name__
+                    log.warning("cannot purge partition %d yet: %s", self.tp.partition, name)
+            with suppress(KafkaError, TimeoutError):  # only for the usual lag tools
+                await claim(position)
+            await asyncio.sleep(period / 2)
+
+
+def _batches(records: Iterable[Any]) -> Iterator[list[Message]]:
+    """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
+    batch: list[Message] = []
+    events = 0
+    for message in map(_message, records):
+        batch.append(message)
+        if (events := events + len(message.events) + 1) >= _BATCH_EVENTS:
+            yield batch
+            batch, events = [], 0
+    if batch:
+        yield batch
+
+
+def _message(record: Any) -> Message:
+    received_at, forwarded = record.timestamp / 1000, False
+    for name, value in record.headers:
+        if name == FORWARDED_HEADER:
+            forwarded = True
+            with suppress(TypeError, ValueError):
+                received_at = min(received_at, max(0.0, float(value)))
+    events = split_message(record.value or b"")
+    return Message(events, received_at, record.offset, forwarded, partition=record.partition)
