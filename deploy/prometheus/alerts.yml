@@ -17,6 +17,14 @@ groups:
         annotations:
           summary: "A deletion from {{ $labels.model }} is {{ $value | humanizeDuration }} past its deadline for erasure."
 
+      # Long enough for a rolling restart to pass one broker.
+      - alert: UnlearndErasureBlocked
+        expr: max by (cause, broker) (unlearnd_erasure_blocked) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Erasure has to wait ({{ $labels.cause }}{{ with $labels.broker }} on broker {{ . }}{{ end }})."
+
       # Dropping a model and removing its section are an operator's own decisions.
       - alert: UnlearndModelWithdrawn
         expr: max by (model, reason) (unlearnd_withdrawn{reason!~"dropped|retired"}) == 1

@@ -27,6 +27,20 @@ tests:
           - exp_labels: {model: m, severity: critical}
             exp_annotations: {summary: A deletion from m is 2m 0s past its deadline for erasure.}
 
+  - name: a broker stays away, and another only restarts
+    interval: 1m
+    input_series:
+      - {series: 'unlearnd_erasure_blocked{cause="replica", broker="2"}', values: 1x20}
+      - {series: 'unlearnd_erasure_blocked{cause="replica", broker="3"}', values: 1x5 stale}
+      - {series: unlearnd_erasure_blocked, values: 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: UnlearndErasureBlocked}
+      - eval_time: 16m
+        alertname: UnlearndErasureBlocked
+        exp_alerts:
+          - exp_labels: {cause: replica, broker: "2", severity: warning}
+            exp_annotations: {summary: Erasure has to wait (replica on broker 2).}
+
   - name: models are withdrawn or stale
     interval: 1m
     input_series:

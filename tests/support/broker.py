@@ -9,11 +9,9 @@ import hashlib
 import ipaddress
 import os
 import shlex
-import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
 from pathlib import Path
 
 from cryptography import x509
@@ -97,6 +95,7 @@ class Broker:
         self._properties = self.home / "server.properties"
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
         self._java = [*JAVA, "-cp", f"{jars(Path(__file__).with_name('pom.xml'))}/*"]
+        self._java += [BRIEF] * bool(cluster)  # three optimising compilers would hog the cores
         id = cluster.id if cluster else new_cluster_id()
         tool = ["kafka.tools.StorageTool", "format", "-t", id, "-c", self._properties]
         formatted = subprocess.run([*self._java, BRIEF, *tool], capture_output=True, text=True)
@@ -120,18 +119,10 @@ class Broker:
         self.process.terminate()
         self.process.wait(120)
 
-    @contextmanager
-    def hung(self):
-        """Its port still takes connections, but nothing answers."""
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
-
     def tool(self, main):
         """The shell command for one of Kafka's own tools, such as TopicCommand."""
-        return shlex.join([*self._java, BRIEF, f"org.apache.kafka.tools.{main}"])
+        main = main if "." in main else f"org.apache.kafka.tools.{main}"
+        return shlex.join([*self._java, BRIEF, main])
 
     def kill(self):
         if self.process:

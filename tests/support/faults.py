@@ -19,7 +19,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from support import crashing
 from support.broker import Brokers
 from support.disks import contents
-from support.processes import eventually
+from support.processes import eventually, frozen
 from support.script import MARKER, MODELS, Script
 from support.service import Deployment, small_models
 from support.topics import await_in_sync, read_topic
@@ -108,11 +108,10 @@ class FaultRun:
             self._await_receipts(fault, since)
             return
         if fault == "freeze":
-            victim.process.send_signal(signal.SIGSTOP)
-            self._await_receipts(fault, since)
             [other] = [worker for worker in self.workers if worker is not victim]
-            eventually(lambda: len(other.held_models()) == len(MODELS), PATIENCE)
-            victim.process.send_signal(signal.SIGCONT)
+            with frozen(victim.process):
+                self._await_receipts(fault, since)
+                eventually(lambda: len(other.held_models()) == len(MODELS), PATIENCE)
             self._await_receipts(fault, time.monotonic(), again=True)
             return
         if fault == "stop":
@@ -139,7 +138,7 @@ class FaultRun:
         for broker in brokers if fault == "rolling restart" else [self.random.choice(brokers)]:
             since = time.monotonic()
             if fault == "hang a broker":
-                with broker.hung():
+                with frozen(broker.process):
                     self._await_receipts(fault, since)
             else:
                 broker.kill() if fault == "kill a broker" else broker.stop()

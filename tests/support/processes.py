@@ -1,8 +1,10 @@
 """Ports and waiting, for tests that start processes."""
 
 import random
+import signal
 import socket
 import time
+from contextlib import contextmanager
 
 # Below the ports that any system gives to outgoing connections, which start at 32768.
 PORTS = range(10_000, 32_768)
@@ -31,6 +33,16 @@ def free_port():
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def frozen(process):
+    """Its ports still take connections, but nothing answers."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def eventually(condition, timeout=60, interval=0.05):
