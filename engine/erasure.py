@@ -11,6 +11,7 @@ from unlearnd.schemas.outputs import FORMAT, Statement
 from unlearnd.schemas.times import stamp
 
 CLOCK_SKEW = 5.0  # seconds by which a broker's clock may be ahead of ours in the normal course
+_MOST_ROUNDS = 3  # under way at once; with more, the first is late and the stores are held up
 
 
 class Debts:
@@ -50,6 +51,8 @@ class Debts:
     def claim(self, now: float) -> Debt | None:
         """The settled debt, if it is time to erase it."""
         self.follow_clock(now)
+        if len(self._claimed) >= _MOST_ROUNDS:
+            return None
         for debt in self._unclaimed():
             if now >= self._terms.erasure_starts_at(debt) and debt.version <= self._ledger.version:
                 self._claimed.append(debt)

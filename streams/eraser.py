@@ -11,7 +11,7 @@ log = logging.getLogger("unlearnd")
 
 
 async def erase_on_time(host: HostedShard) -> None:
-    """Rounds may overlap, so that a slow one never uses up the next one's time."""
+    """A few rounds may overlap, so that a slow one does not use up the next one's time."""
     period = min(host.shard.terms.erase_within / 40, 10)
     while True:
         await asyncio.sleep(period)

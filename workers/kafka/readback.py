@@ -54,7 +54,7 @@ class Readback:
             starts = await self._patiently(partial(self.offsets.beginning_offsets, partitions))
             if all(starts[tp] > ends[tp] for tp in partitions):
                 break
-            await asyncio.sleep(self.delays.heartbeat / 2)
+            await self._pause()
         await self.replicas.await_running_for(self.delays.retention_check + self.delays.file_delete)
 
     async def await_compaction(self, tp: TopicPartition, end: int) -> set[bytes]:
@@ -83,7 +83,7 @@ class Readback:
                 raise
             except (_NotCompacted, KafkaError):
                 refused = set()
-                await asyncio.sleep(self.delays.heartbeat)
+                await self._pause()
         return valued
 
     async def keys_since(self, tp: TopicPartition, offset: int) -> set[bytes]:
@@ -111,6 +111,11 @@ class Readback:
                     valued.add(record.key)
             offset = reached
         return valued
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(self.delays.heartbeat)
+        if self.replicas.obstacles:  # asking again would only add to the other brokers' load
+            await self.replicas.await_in_sync()
 
     async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
         while True:
