@@ -117,7 +117,7 @@ class KafkaJournal:
         async with asyncio.timeout(TIMEOUT):
             await self._producer.begin_transaction()
             deliveries = [
-                await self._producer.send_batch(batch, tp.topic, partition=tp.partition)
+                await self._send(batch, tp)
                 for tp, records in self._route(commit).items()
                 for batch in self._batches(records)
             ]
@@ -125,6 +125,12 @@ class KafkaJournal:
             await self._producer.commit_transaction()
         self._versions |= {k: v for k, v in commit.entries.items() if v and k.startswith(RELEASE)}
         return placed
+
+    async def _send(self, batch: Any, tp: TopicPartition) -> Any:
+        while tp.partition not in await self._producer.partitions_for(tp.topic):  # a new one
+            await asyncio.sleep(0.1)
+            await self._producer.client.force_metadata_update()
+        return await self._producer.send_batch(batch, tp.topic, partition=tp.partition)
 
     def _route(self, commit: Commit) -> dict[TopicPartition, list[_Record]]:
         routed: dict[TopicPartition, list[_Record]] = defaultdict(list)
