@@ -1,4 +1,7 @@
-"""Where we reach into aiokafka 0.14, which is pinned for that reason too."""
+"""Where we reach into aiokafka 0.14, which is pinned for that reason too.
+
+The others are `connection.py`, `tokens.py` and, for the worker, `offsets.py` and `replicas.py`.
+"""
 
 import re
 from typing import Any

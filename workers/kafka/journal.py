@@ -21,7 +21,7 @@ from unlearnd.workers.kafka.retry import task_group
 
 log = logging.getLogger("unlearnd")
 
-_END_OF_RESTORE = journal_key(SHARD, suffix=b"restored")  # only ever a tombstone
+_END_OF_RESTORE = journal_key(SHARD, suffix=b"restored")
 _Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # key, value, headers
 
 
@@ -51,7 +51,7 @@ class KafkaJournal:
         """The entries, in the order of their last writes."""
         tp, started = self._own(self._topics.journal), time.monotonic()
         # Our own write marks the end. A broker that only thinks it leads would name an early one.
-        [written] = await self._transact(Commit({_END_OF_RESTORE: None}))
+        [written] = await self._transact(Commit({_END_OF_RESTORE: b"{}"}))
         entries: dict[bytes, bytes] = {}
         async with self._cluster.consumer(tp, max_partition_fetch_bytes=2**23) as consumer:
             async for records in read_until(consumer, {tp: written.offset}):
