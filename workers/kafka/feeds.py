@@ -7,6 +7,7 @@ twice, or late from a worker that was replaced, could bring a deleted row back.
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -22,9 +23,12 @@ from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
 from unlearnd.engine.model import learner_for
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.events import pack
+from unlearnd.schemas.outputs import Rejection
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
+from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
 from unlearnd.workers.kafka.group import Claim
+from unlearnd.workers.kafka.places import Place, PlaceLost, Places
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
@@ -36,6 +40,20 @@ _OVERTAKING = 10_000  # ms by which a row may reach the broker ahead of an earli
 _GAP = (
     "messages left the feed's topic unread, so deletes may be lost: `unlearnd drop` the model, "
     "take a new snapshot, and raise the topic's retention"
+)
+_COMPACTED = (
+    "the relay fell further behind than the feed's delete.retention.ms, so deletes may be lost to "
+    "compaction: `unlearnd drop` the model, take a new snapshot, and raise that setting"
+)
+_REMADE = (
+    "the feed's topic was made anew, so deletes may be lost: `unlearnd drop` the model, and take a "
+    "new snapshot"
+)
+_LOST = (
+    "the feed is stopped, and its deletes wait: its offsets are lost, and starting over would "
+    "bring deleted rows back. Give each partition an offset, just past the last delete that has a "
+    "receipt: `kafka-consumer-groups.sh --bootstrap-server {brokers} --group {group} --topic "
+    "{topic}:PARTITION --reset-offsets --to-offset OFFSET --execute`"
 )
 
 Own = Callable[[int, Claim], Awaitable[None]]
@@ -57,20 +75,19 @@ class Feeds:
             await own(partition, claim)
 
     async def _follow(self, model: str, topic: str, claim: Claim) -> None:
-        """Returns when the topic gains partitions, to be started over."""
-        group = f"{self.cluster.config.prefix}.feeds.{model}"
+        """Returns to be started over: when the topic gains partitions, or a lost place is given."""
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             admin = await enter(self.cluster.admin())
             partitions = await _await_topic(admin, model, topic)
+            places = Places(self.cluster, admin, model, self.terms.partition_of(model), partitions)
             await claim(None)  # a worker that slept through a rebalance must not fence the owner
             producer = await enter(
                 self.cluster.producer(
-                    transactional_id=group, transaction_timeout_ms=int(TIMEOUT * 1000)
+                    transactional_id=places.group, transaction_timeout_ms=int(TIMEOUT * 1000)
                 )
             )
             await claim(None)
-            committed = await admin.list_consumer_group_offsets(group, partitions=partitions)
             consumer = await enter(
                 self.cluster.consumer(
                     *partitions,
@@ -78,90 +95,145 @@ class Feeds:
                     metadata_max_age_ms=int(_LOOK_EVERY * 1000),
                 )
             )
-            feed = _Feed(self, model, group, consumer, producer)
-            await feed.resume(committed)
+            feed = _Feed(self, places, consumer, producer, await enter(self.cluster.producer()))
+            try:
+                await feed.resume()
+            except PlaceLost as lost:
+                await feed.await_place(lost)
+                return
             log.info("%s: following %s", model, topic)
             while len(consumer.partitions_for_topic(topic) or ()) <= len(partitions):
                 await feed.step()
 
 
 class _Feed:
-    """Starting `producer` has fenced the model's earlier relays."""
+    """Starting `producer` has fenced the model's earlier relays. `keeper` writes to the journal."""
 
-    _translator: Translator
-
-    def __init__(self, feeds: Feeds, model: str, group: str, consumer: Any, producer: Any) -> None:
+    def __init__(
+        self, feeds: Feeds, places: Places, consumer: Any, producer: Any, keeper: Any
+    ) -> None:
         self._feeds = feeds
-        self._model = model
-        self._group = group
+        self._model = model = places.model
+        self._topic = places.partitions[0].topic
+        self._places = places
         self._consumer = consumer
         self._producer = producer
+        self._keeper = keeper
+        config, check = feeds.terms.config.models[model], learner_for(model, feeds.terms).encode
+        self._translator = Translator(model, config, check)
+        self._at: dict[TopicPartition, Place] = {}
+        self._compaction = Compaction(math.inf)
+        self._ends: dict[TopicPartition, int] = {}  # of the feed, at `_looked_at`
+        self._looked_at = 0.0
         self._renew_at = 0.0
 
-    async def resume(self, committed: dict[TopicPartition, Any]) -> None:
-        terms, partitions = self._feeds.terms, list(self._consumer.assignment())
-        for tp, start in (await self._consumer.beginning_offsets(partitions)).items():
-            known = tp in committed and committed[tp].offset >= 0
-            self._consumer.seek(tp, committed[tp].offset if known else start)
-        floors = [int(place.metadata) for place in committed.values() if place.metadata.isdecimal()]
-        self._translator = Translator(
-            self._model,
-            terms.config.models[self._model],
-            learner_for(self._model, terms).encode,
-            floor=max(floors, default=0) if len(partitions) > 1 else None,
+    async def resume(self) -> None:
+        self._at, remade = await self._places.find(self._consumer)
+        for tp, place in self._at.items():
+            self._consumer.seek(tp, place.offset)
+        if len(self._at) > 1:
+            self._translator.floor = max(place.floor for place in self._at.values())
+        if remade:
+            await self._commit(await self._skip_gaps(remade, _REMADE))
+
+    async def await_place(self, lost: PlaceLost) -> None:
+        """The beginning would bring deleted rows back, and the end would skip deletes."""
+        reason = _LOST.format(
+            brokers=self._feeds.cluster.config.brokers, group=self._places.group, topic=self._topic
         )
+        rejections = [self._reject(tp, offset, reason) for tp, offset in lost.last_deletes.items()]
+        await self._transact(Translation(rejections=rejections), {})
+        while not await self._places.are_committed():
+            await asyncio.sleep(_LOOK_EVERY)
 
     async def step(self) -> None:
+        if renewing := time.monotonic() > self._renew_at:
+            await self._look_at_topic()
         try:
             fetched = await self._consumer.getmany(timeout_ms=500, max_records=_BATCH)
         except OffsetOutOfRangeError as error:
-            await self._commit(await self._skip_gaps(error.args[0]))
+            await self._commit(await self._skip_gaps(list(error.args[0]), _GAP))
             return
-        records = {(r.partition, r.offset): r for batch in fetched.values() for r in batch}
-        if records:
+        positions = {tp: await self._consumer.position(tp) for tp in self._at}
+        moved = any(position != self._at[tp].offset for tp, position in positions.items())
+        alarms = self._advance(fetched, positions)
+        translation = Translation()
+        if records := {(r.partition, r.offset): r for batch in fetched.values() for r in batch}:
             messages = [FeedMessage(*place, r.key, r.value) for place, r in records.items()]
             translation = await self._feeds.relay.translate(self._translator, messages)
             for partition, offset, *_ in translation.truncations:
                 await self._rewind_others(records[partition, offset])
+        if moved or renewing:
+            translation.rejections += alarms
             await self._commit(translation)
-        elif time.monotonic() > self._renew_at:
-            await self._commit(Translation())
+
+    async def _look_at_topic(self) -> None:
+        """Often enough that an idle feed never seems to be behind by its tombstones' lifetime."""
+        kept = await tombstones_kept(self._places.admin, self._topic)
+        self._compaction, self._looked_at = Compaction(kept), time.time()
+        self._ends = await self._consumer.end_offsets(list(self._at))
+        self._renew_at = time.monotonic() + min(max(kept / 4, 1), _RENEW_EVERY)
+
+    def _advance(
+        self, fetched: dict[TopicPartition, list[Any]], positions: dict[TopicPartition, int]
+    ) -> list[Rejection]:
+        alarms, now = [], time.time()
+        for tp, place in self._at.items():
+            start, read = (
+                place.offset,
+                [(r.offset, r.timestamp / 1000) for r in fetched.get(tp, ())],
+            )
+            if self._compaction.advance(place, read, positions[tp], now):
+                alarms.append(self._reject(tp, start, _COMPACTED))
+                place.fresh_at = now  # once is enough for the whole backlog
+            if place.offset >= self._ends[tp]:
+                place.fresh_at = max(place.fresh_at or 0, self._looked_at)
+        return alarms
 
     async def _rewind_others(self, truncation: Any) -> None:
         """Rows written after a truncation may have been relayed before it. Read them again."""
-        others = [tp for tp in self._consumer.assignment() if tp.partition != truncation.partition]
+        others = [tp for tp in self._at if tp.partition != truncation.partition]
         since = dict.fromkeys(others, max(truncation.timestamp - _OVERTAKING, 0))
         for tp, found in (await self._consumer.offsets_for_times(since)).items():
-            if found and found.offset < await self._consumer.position(tp):
-                self._consumer.seek(tp, found.offset)
+            if found and found.offset < self._at[tp].offset:
+                self._seek(tp, found.offset)
 
-    async def _skip_gaps(self, lost: dict[TopicPartition, int]) -> Translation:
+    async def _skip_gaps(self, partitions: list[TopicPartition], reason: str) -> Translation:
         translation = Translation()
-        for tp, start in (await self._consumer.beginning_offsets(list(lost))).items():
-            self._consumer.seek(tp, start)
-            place = FeedMessage(tp.partition, lost[tp], None, None)
-            rejection = self._translator.reject(place, "bad_event", _GAP, time.time())
-            translation.rejections.append(rejection)
+        for tp, start in (await self._consumer.beginning_offsets(partitions)).items():
+            translation.rejections.append(self._reject(tp, self._at[tp].offset, reason))
+            self._seek(tp, start)
+            self._at[tp].fresh_at = time.time()
         return translation
 
+    def _seek(self, tp: TopicPartition, offset: int) -> None:
+        self._consumer.seek(tp, offset)
+        self._at[tp].offset = offset
+
+    def _reject(self, tp: TopicPartition, offset: int, reason: str) -> Rejection:
+        message = FeedMessage(tp.partition, offset, None, None)
+        return self._translator.reject(message, "bad_event", reason, time.time())
+
     async def _commit(self, translation: Translation) -> None:
+        for place in self._at.values():
+            place.floor = self._translator.floor or 0
+        await self._transact(translation, self._at)
+        async with asyncio.timeout(TIMEOUT):
+            await self._places.keep(self._keeper, self._at)
+
+    async def _transact(self, translation: Translation, at: dict[TopicPartition, Place]) -> None:
         topics, producer = self._feeds.cluster.topics, self._producer
-        home = {
-            "key": self._model.encode(),
-            "partition": self._feeds.terms.partition_of(self._model),
-        }
+        home = {"key": self._model.encode(), "partition": self._places.home}
         outgoing = [(topics.events, message) for message in pack(translation.events)]
         outgoing += [(topics.rejected, msgspec.json.encode(r)) for r in translation.rejections]
-        floor = str(self._translator.floor or "")
+        offsets = {tp: (p.offset, msgspec.json.encode(p).decode()) for tp, p in at.items()}
         async with asyncio.timeout(TIMEOUT):
-            partitions = self._consumer.assignment()
-            offsets = {tp: (await self._consumer.position(tp), floor) for tp in partitions}
             await producer.begin_transaction()
             deliveries = [await producer.send(topic, data, **home) for topic, data in outgoing]
             await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
-            await producer.send_offsets_to_transaction(offsets, self._group)
+            if offsets:
+                await producer.send_offsets_to_transaction(offsets, self._places.group)
             await producer.commit_transaction()
-        self._renew_at = time.monotonic() + _RENEW_EVERY
         self._feeds.relay.report(self._model, translation)
 
 
@@ -176,7 +248,7 @@ async def _await_topic(admin: Any, model: str, topic: str) -> list[TopicPartitio
         )
         while topic not in await admin.list_topics():
             await asyncio.sleep(_LOOK_EVERY)
-    [described] = await admin.describe_topics([topic])
-    if not described["partitions"]:
+    described = {found["topic"]: found["partitions"] for found in await admin.describe_topics()}
+    if not described.get(topic):
         raise ConnectionError(f"the topic {topic} is not ready")
-    return [TopicPartition(topic, p["partition"]) for p in described["partitions"]]
+    return [TopicPartition(topic, p["partition"]) for p in described[topic]]

@@ -75,7 +75,7 @@ def wanted_acls(config: Config) -> list[tuple[str, str, bool, tuple[str, ...]]]:
         ("transactional-id", f"{prefix}.", True, ("Write",)),
     ]
     feeds = sorted({model.source.topic for model in config.models.values() if model.source})
-    return acls + [("topic", topic, False, ("Read",)) for topic in feeds]
+    return acls + [("topic", topic, False, ("Read", "DescribeConfigs")) for topic in feeds]
 
 
 def with_hidden_settings(

@@ -4,7 +4,7 @@ import asyncio
 import json
 import uuid
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
 
 from support.debezium.messages import encode
@@ -18,9 +18,28 @@ class FeedTopic:
         self.name = f"shop{uuid.uuid4().hex[:8]}.public.customers"
         self._servers = {"bootstrap_servers": broker.address}
 
-    def create(self, partitions=1):
-        self._administer("create_topics", [NewTopic(self.name, partitions, 1)])
+    def create(self, partitions=1, settings=None):
+        topic = NewTopic(self.name, partitions, 1, topic_configs=settings)
+        self._administer("create_topics", [topic])
         return self
+
+    def delete(self):
+        self._administer("delete_topics", [self.name])
+
+    def ids(self):
+        """The ids that the first partition has any message for."""
+
+        async def read():
+            tp, keys = TopicPartition(self.name, 0), set()
+            async with AIOKafkaConsumer(**self._servers, auto_offset_reset="earliest") as consumer:
+                consumer.assign([tp])
+                end = (await consumer.end_offsets([tp]))[tp]
+                while await consumer.position(tp) < end:
+                    records = (await consumer.getmany(timeout_ms=50)).get(tp, ())
+                    keys |= {json.loads(record.key)["id"] for record in records}
+            return keys
+
+        return asyncio.run(read())
 
     def grow(self, partitions):
         self._administer("create_partitions", {self.name: NewPartitions(partitions)})
@@ -42,6 +61,16 @@ class FeedTopic:
                 await (producer.abort_transaction() if abort else producer.commit_transaction())
 
         asyncio.run(send())
+
+    def append(self, *messages):
+        """With no transaction, whose marker would leave a hole in the offsets."""
+
+        async def append():
+            async with AIOKafkaProducer(**self._servers) as producer:
+                for key, value in messages:
+                    await producer.send_and_wait(self.name, encode(value), encode(key), 0)
+
+        asyncio.run(append())
 
     def _administer(self, method, argument):
         async def call():

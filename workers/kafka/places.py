@@ -1,0 +1,130 @@
+"""How far a model has followed its feed.
+
+The group's offsets decide, so that an operator can reset them. The broker forgets them after a
+while, so the journal keeps a copy. That copy is written after the relay's transaction, not in it:
+an open transaction in the journal would hide the later commits from a restore.
+"""
+
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from aiokafka import TopicPartition
+
+from unlearnd.client.kafka.cluster import Cluster, read_until
+from unlearnd.schemas.journal import journal_key
+from unlearnd.schemas.outputs import Receipt, decode_output
+from unlearnd.workers.kafka.offsets import committed_offsets
+
+log = logging.getLogger("unlearnd")
+
+
+class Place(msgspec.Struct, kw_only=True):
+    """In one partition of the feed. It is also the metadata of the group's offset."""
+
+    offset: int
+    floor: int = 0  # see `Translator`
+    fresh_at: float | None = None  # see `Compaction`
+    newest: float = 0.0  # no message before the offset has a later timestamp
+
+
+class PlaceLost(Exception):
+    """Deletes were relayed, and nothing says how far the relay had come."""
+
+    def __init__(self, last_deletes: dict[TopicPartition, int]) -> None:
+        self.last_deletes = last_deletes
+
+
+@dataclass(frozen=True)
+class Places:
+    cluster: Cluster
+    admin: Any
+    model: str
+    home: int  # the model's partition
+    partitions: list[TopicPartition]
+
+    @property
+    def group(self) -> str:
+        return f"{self.cluster.config.prefix}.feeds.{self.model}"
+
+    async def find(self, feed: Any) -> tuple[dict[TopicPartition, Place], list[TopicPartition]]:
+        """Where the consumer `feed` goes on, and the partitions that were made anew meanwhile."""
+        committed = await committed_offsets(self.admin, self.group, self.partitions)
+        places = {tp: read_place(*found) for tp, found in committed.items()}
+        if all(tp in places and places[tp].fresh_at for tp in self.partitions):
+            return places, []
+
+        kept = await self._kept()
+        for tp in places.keys() & kept.keys():  # a reset clears the metadata
+            places[tp].fresh_at = places[tp].fresh_at or kept[tp].fresh_at
+        if recovered := {tp: place for tp, place in kept.items() if tp not in places}:
+            log.warning(
+                "%s: the group %s has lost its offsets; using those kept in the journal",
+                self.model,
+                self.group,
+            )
+        places |= recovered
+        if unknown := [tp for tp in self.partitions if tp not in places]:
+            if last_deletes := await self._last_deletes(unknown):
+                raise PlaceLost(last_deletes)
+            for tp, start in (await feed.beginning_offsets(unknown)).items():
+                places[tp] = Place(offset=start, fresh_at=time.time())
+        return places, [tp for tp, place in recovered.items() if await _is_remade(feed, tp, place)]
+
+    async def are_committed(self) -> bool:
+        committed = await committed_offsets(self.admin, self.group, self.partitions)
+        return len(committed) == len(self.partitions)
+
+    async def keep(self, producer: Any, places: Mapping[TopicPartition, Place]) -> None:
+        data = msgspec.json.encode({tp.partition: place for tp, place in places.items()})
+        await producer.send_and_wait(self.cluster.topics.journal, data, self._key, self.home)
+
+    @property
+    def _key(self) -> bytes:
+        """Under no model's name: a shard takes any name in a key for a model with a definition."""
+        return journal_key(b"feed", suffix=f"{self.model}/{self.partitions[0].topic}".encode())
+
+    async def _kept(self) -> dict[TopicPartition, Place]:
+        key, data = self._key, None
+        # The copy is in no transaction, and must not be hidden by one that is still open.
+        async for record in self._read(self.cluster.topics.journal, "read_uncommitted"):
+            if record.key == key:
+                data = record.value
+        kept = msgspec.json.decode(data or b"{}", type=dict[int, Place])
+        return {tp: kept[tp.partition] for tp in self.partitions if tp.partition in kept}
+
+    async def _last_deletes(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        """Receipts are kept for good, and name their place in the feed."""
+        topic = partitions[0].topic
+        request = re.compile(re.escape(topic[:200]) + r"/([0-9]+)/([0-9]+)")
+        model, found = self.model.encode(), {}
+        async for record in self._read(self.cluster.topics.receipts, "read_committed"):
+            output = decode_output(record.value) if record.key == model else None
+            if isinstance(output, Receipt) and (place := request.fullmatch(output.request)):
+                found[TopicPartition(topic, int(place[1]))] = int(place[2])
+        return {tp: found[tp] for tp in partitions if tp in found}
+
+    async def _read(self, topic: str, isolation_level: str) -> AsyncIterator[Any]:
+        tp = TopicPartition(topic, self.home)
+        async with self.cluster.consumer(tp, isolation_level=isolation_level) as consumer:
+            async for records in read_until(consumer, await consumer.end_offsets([tp])):
+                for record in records:
+                    yield record
+
+
+def read_place(offset: int, metadata: str) -> Place:
+    with suppress(msgspec.DecodeError):
+        return msgspec.structs.replace(msgspec.json.decode(metadata, type=Place), offset=offset)
+    # Version 0.1.0 wrote only the floor, and a reset writes nothing.
+    return Place(offset=offset, floor=int(metadata) if metadata.isdecimal() else 0)
+
+
+async def _is_remade(feed: Any, tp: TopicPartition, place: Place) -> bool:
+    """Deleting a topic deletes the group's offsets too, and ours mean nothing in a new one."""
+    first = (await feed.offsets_for_times({tp: 0}))[tp]
+    return bool(first and first.offset < place.offset and first.timestamp / 1000 > place.newest)
