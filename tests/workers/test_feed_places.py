@@ -27,12 +27,16 @@ from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
 from unlearnd.workers.kafka.offsets import committed_offsets
 from unlearnd.workers.kafka.places import Place, read_place
 
-# `unlearnd serve`, but each feed's first offset fetch meets a coordinator that is still loading.
-LOADING = """
+# `unlearnd serve`, but each feed's first offset fetch meets a coordinator that is still loading,
+# and the first fetch of one topic meets a deposed leader, whose log ends before the relay's place.
+TROUBLED = """
+import sys
 from aiokafka.client import AIOKafkaClient
 from unlearnd.cli.main import main
+from unlearnd.workers.kafka import feeds
 
-original, asked = AIOKafkaClient.send, set()
+original, asked, stale = AIOKafkaClient.send, set(), [sys.argv.pop(1)]
+feeds._DEPOSED_FOR = 1
 
 async def send(client, node, request, **options):
     response = await original(client, node, request, **options)
@@ -40,6 +44,9 @@ async def send(client, node, request, **options):
     if request.API_KEY == 9 and groups - asked:
         asked.update(groups)
         response.topics, response.error_code = [], 14
+    if request.API_KEY == 1 and [topic for topic, _ in response.topics] == stale:
+        [(partition, _, *rest)] = response.topics[0][1]
+        response.topics = [(stale.pop(), [(partition, 1, *rest)])]
     return response
 
 AIOKafkaClient.send = send
@@ -47,10 +54,13 @@ main()
 """
 BRIEF = {"delete.retention.ms": "500", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
 COMPACTED = BRIEF | {"cleanup.policy": "compact", "max.compaction.lag.ms": "100"}
+LATER = change("c", 3), change("c", 4), deletion(4)
 SETTINGS = {
     "loading": None,
     "expired": None,
+    "stale": None,
     "reset": None,
+    "cut": None,
     "unbacked": None,
     "remade": None,
     "compacted": COMPACTED,
@@ -74,13 +84,13 @@ def kept_offsets(deployment):
     return [json.loads(places)["0"]["offset"] for places in kept_places(deployment).values()]
 
 
-async def rewind(deployment, model, topic):
+async def reset(deployment, model, topic, offset):
     group = f"{deployment.prefix}.feeds.{model}"
     async with AIOKafkaConsumer(
         bootstrap_servers=deployment.broker.address, group_id=group, enable_auto_commit=False
     ) as consumer:
         consumer.assign([tp := TopicPartition(topic.name, 0)])
-        await consumer.commit({tp: 0})
+        await consumer.commit({tp: offset})
 
 
 async def remove_from_journal(deployment, keys):
@@ -90,12 +100,15 @@ async def remove_from_journal(deployment, keys):
 
 
 @pytest.fixture(scope="module")
-def topics(broker):
-    return {model: FeedTopic(broker).create(1, settings) for model, settings in SETTINGS.items()}
+def topics(quick_broker):
+    return {
+        model: FeedTopic(quick_broker).create(1, settings) for model, settings in SETTINGS.items()
+    }
 
 
 @pytest.fixture(scope="module")
-def returned(broker, topics, tmp_path_factory):
+def returned(quick_broker, topics, tmp_path_factory):
+    broker = quick_broker
     models = "".join(feed_model(model, topic.name) for model, topic in topics.items())
     with Deployment(tmp_path_factory.mktemp("places"), models, broker, partitions=1) as deployment:
         for topic in topics.values():
@@ -112,13 +125,14 @@ def returned(broker, topics, tmp_path_factory):
         eventually(lambda: compacted.append(change("c", 3)) or 1 not in compacted.ids())
         groups = [f"--group={deployment.prefix}.feeds.{model}" for model in ("expired", "unbacked")]
         group_tool(broker, "--delete", *groups)
-        asyncio.run(rewind(deployment, "reset", topics["reset"]))
+        for model, offset in {"reset": 0, "cut": 1000}.items():
+            asyncio.run(reset(deployment, model, topics[model], offset))
         asyncio.run(remove_from_journal(deployment, kept_places(deployment, "unbacked")))
         topics["remade"].create().append(*(change("c", id) for id in range(10, 20)))
 
-        deployment.start(command=[sys.executable, "-c", LOADING])
-        for topic in topics.values():
-            topic.append(change("c", 3), change("c", 4), deletion(4))
+        deployment.start(command=[sys.executable, "-c", TROUBLED, topics["stale"].name])
+        for model in topics.keys() - {"cut"}:
+            topics[model].append(*LATER)
         yield deployment
 
 
@@ -137,24 +151,31 @@ def reasons(deployment, model):
     return [rejection["reason"] for rejection in outputs(deployment, "rejected", model)]
 
 
-@pytest.mark.parametrize("model", ["loading", "expired"])
-def test_a_feed_goes_on_from_its_place_when_the_group_gives_no_offsets(returned, model):
+@pytest.mark.parametrize("model", ["loading", "expired", "stale"])
+def test_a_feed_goes_on_from_its_place_when_the_broker_seems_not_to_know_it(returned, model):
     assert deletes(returned, model) == [2, 5]
     await_ids(returned, model, [1, 3])
     assert reasons(returned, model) == []
+
+
+def test_a_place_past_the_topics_end_does_not_lead_to_its_beginning(returned, topics):
+    [reason] = eventually(lambda: reasons(returned, "cut"))
+    assert "deletes may be lost" in reason
+    topics["cut"].append(*LATER)
+    assert deletes(returned, "cut") == [2, 5]
 
 
 def test_a_deliberate_reset_repeats_the_topic(returned):
     assert deletes(returned, "reset") == [2, 2, 5]
 
 
-def test_a_feed_whose_place_is_nowhere_waits_to_be_given_one(returned, broker):
+def test_a_feed_whose_place_is_nowhere_waits_to_be_given_one(returned):
     """As when the offsets expired before any worker had kept them in the journal."""
     [reason] = eventually(lambda: reasons(returned, "unbacked"))
     eventually(lambda: reason in returned.workers[-1].log.read_text())
     assert len(outputs(returned, "receipts", "unbacked")) == 1
     advice = re.search(r"kafka-consumer-groups.sh --bootstrap-server \S+ (.*?)`", reason)[1]
-    group_tool(broker, *advice.replace("OFFSET", "3").replace("PARTITION", "0").split())
+    group_tool(returned.broker, *advice.replace("OFFSET", "3").replace("PARTITION", "0").split())
     assert deletes(returned, "unbacked") == [2, 5]
 
 
@@ -208,20 +229,24 @@ def test_only_a_hole_that_may_be_older_than_the_tombstones_is_an_alarm(
     assert place.offset == position
 
 
-async def test_a_feed_whose_settings_are_denied_counts_as_compacted(broker, topics, monkeypatch):
+async def test_a_feed_whose_settings_are_denied_counts_as_compacted(
+    quick_broker, topics, monkeypatch
+):
     monkeypatch.setenv("UNLEARND_KAFKA_PASSWORD", PASSWORD)
     config = KafkaConfig(
-        brokers=broker.secure_address,
+        brokers=quick_broker.secure_address,
         security_protocol="SASL_SSL",
         sasl_plain_username=USER,
-        ca_file=str(broker.ca_file),
+        ca_file=str(quick_broker.ca_file),
     )
     async with Cluster(config).admin() as admin:
         assert await tombstones_kept(admin, topics["uncompacted"].name) == 86400
 
 
-async def test_offsets_are_not_taken_while_a_commit_of_newer_ones_is_under_way(broker, topics):
-    cluster = Cluster(KafkaConfig(brokers=broker.address))
+async def test_offsets_are_not_taken_while_a_commit_of_newer_ones_is_under_way(
+    quick_broker, topics
+):
+    cluster = Cluster(KafkaConfig(brokers=quick_broker.address))
     tp = TopicPartition(group := topics["idle"].name, 0)
     async with cluster.admin() as admin, cluster.producer(transactional_id=f"{group}.") as producer:
         await producer.begin_transaction()
@@ -233,4 +258,5 @@ async def test_offsets_are_not_taken_while_a_commit_of_newer_ones_is_under_way(b
 
 @pytest.mark.parametrize(("metadata", "floor"), [("", 0), ("1700", 1700), ("by hand", 0)])
 def test_offsets_of_the_first_release_and_of_other_tools_are_read(metadata, floor):
-    assert read_place(7, metadata) == Place(offset=7, floor=floor)
+    place = read_place(7, metadata)
+    assert (place.offset, place.floor, place.fresh_at) == (7, floor, None)

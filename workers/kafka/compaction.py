@@ -44,6 +44,8 @@ class Compaction:
         Returns whether it passed a hole that may have been a delete.
         """
         missed = False
+        if position > place.offset:  # the markers that we passed have timestamps too
+            place.newest = max(place.newest, now)
         for offset, timestamp in read:
             written = min(timestamp, now)
             fresh_at = written if place.fresh_at is None else place.fresh_at
@@ -52,5 +54,5 @@ class Compaction:
             place.newest = max(place.newest, timestamp)
         if place.fresh_at is not None:
             missed |= position > place.offset and now - place.fresh_at > self.kept
-        place.offset, place.newest = position, max(place.newest, now)
+        place.offset = position
         return missed

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +28,7 @@ from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
 from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
 from unlearnd.workers.kafka.group import Claim
-from unlearnd.workers.kafka.places import Place, PlaceLost, Places
+from unlearnd.workers.kafka.places import Place, PlaceLost, Places, way_on
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
@@ -36,18 +36,11 @@ log = logging.getLogger("unlearnd")
 _BATCH = 1000  # messages; translating them holds up the event loop
 _LOOK_EVERY = 2.0  # seconds between looks for a topic, or for new partitions of it
 _RENEW_EVERY = 3600.0  # the broker forgets offsets that are not committed again
+_DEPOSED_FOR = TIMEOUT  # seconds for which a broker may wrongly take itself for the leader
 _OVERTAKING = 10_000  # ms by which a row may reach the broker ahead of an earlier truncation
-_GAP = (
-    "messages left the feed's topic unread, so deletes may be lost: `unlearnd drop` the model, "
-    "take a new snapshot, and raise the topic's retention"
-)
 _COMPACTED = (
     "the relay fell further behind than the feed's delete.retention.ms, so deletes may be lost to "
     "compaction: `unlearnd drop` the model, take a new snapshot, and raise that setting"
-)
-_REMADE = (
-    "the feed's topic was made anew, so deletes may be lost: `unlearnd drop` the model, and take a "
-    "new snapshot"
 )
 _LOST = (
     "the feed is stopped, and its deletes wait: its offsets are lost, and starting over would "
@@ -134,7 +127,7 @@ class _Feed:
         if len(self._at) > 1:
             self._translator.floor = max(place.floor for place in self._at.values())
         if remade:
-            await self._commit(await self._skip_gaps(remade, _REMADE))
+            await self._mend(remade)
 
     async def await_place(self, lost: PlaceLost) -> None:
         """The beginning would bring deleted rows back, and the end would skip deletes."""
@@ -152,7 +145,7 @@ class _Feed:
         try:
             fetched = await self._consumer.getmany(timeout_ms=500, max_records=_BATCH)
         except OffsetOutOfRangeError as error:
-            await self._commit(await self._skip_gaps(list(error.args[0]), _GAP))
+            await self._mend(error.args[0])
             return
         positions = {tp: await self._consumer.position(tp) for tp in self._at}
         moved = any(position != self._at[tp].offset for tp, position in positions.items())
@@ -198,13 +191,17 @@ class _Feed:
             if found and found.offset < self._at[tp].offset:
                 self._seek(tp, found.offset)
 
-    async def _skip_gaps(self, partitions: list[TopicPartition], reason: str) -> Translation:
+    async def _mend(self, partitions: Iterable[TopicPartition]) -> None:
+        """Move the places that are not in the topic, and say what that may cost."""
         translation = Translation()
-        for tp, start in (await self._consumer.beginning_offsets(partitions)).items():
-            translation.rejections.append(self._reject(tp, self._at[tp].offset, reason))
-            self._seek(tp, start)
-            self._at[tp].fresh_at = time.time()
-        return translation
+        for tp in partitions:
+            place = self._at[tp]
+            offset, reason = await way_on(self._consumer, tp, place, _DEPOSED_FOR)
+            if reason:
+                translation.rejections.append(self._reject(tp, place.offset, reason))
+                place.fresh_at = time.time()
+            self._seek(tp, offset)
+        await self._commit(translation)
 
     def _seek(self, tp: TopicPartition, offset: int) -> None:
         self._consumer.seek(tp, offset)

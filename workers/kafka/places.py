@@ -5,6 +5,7 @@ while, so the journal keeps a copy. That copy is written after the relay's trans
 an open transaction in the journal would hide the later commits from a restore.
 """
 
+import asyncio
 import logging
 import re
 import time
@@ -22,6 +23,11 @@ from unlearnd.schemas.outputs import Receipt, decode_output
 from unlearnd.workers.kafka.offsets import committed_offsets
 
 log = logging.getLogger("unlearnd")
+
+_REBUILD = "so deletes may be lost: `unlearnd drop` the model, take a new snapshot"
+_EXPIRED = f"messages left the feed's topic unread, {_REBUILD}, and raise the topic's retention"
+_REMADE = f"the feed's topic was made anew, {_REBUILD}, and leave the topic in place"
+_CUT = f"the feed's topic ends before the relay's place, {_REBUILD}, and forbid unclean elections"
 
 
 class Place(msgspec.Struct, kw_only=True):
@@ -121,7 +127,30 @@ def read_place(offset: int, metadata: str) -> Place:
     with suppress(msgspec.DecodeError):
         return msgspec.structs.replace(msgspec.json.decode(metadata, type=Place), offset=offset)
     # Version 0.1.0 wrote only the floor, and a reset writes nothing.
-    return Place(offset=offset, floor=int(metadata) if metadata.isdecimal() else 0)
+    floor = int(metadata) if metadata.isdecimal() else 0
+    return Place(offset=offset, floor=floor, newest=time.time())
+
+
+async def way_on(
+    feed: Any, tp: TopicPartition, place: Place, patience: float
+) -> tuple[int, str | None]:
+    """Where to go on from a place that seems not to be in the topic and, if elsewhere, why.
+
+    A deposed leader has a shorter log, so a place past the end is given `patience` to come true.
+    """
+    deadline = time.monotonic() + patience
+    while True:
+        start, end = (await feed.beginning_offsets([tp]))[tp], (await feed.end_offsets([tp]))[tp]
+        if place.offset < start:
+            return start, _EXPIRED
+        if await _is_remade(feed, tp, place):
+            return start, _REMADE
+        if place.offset <= end:
+            return place.offset, None
+        if time.monotonic() > deadline:
+            unread = (await feed.offsets_for_times({tp: int(place.newest * 1000) + 1}))[tp]
+            return unread.offset if unread else end, _CUT
+        await asyncio.sleep(0.5)
 
 
 async def _is_remade(feed: Any, tp: TopicPartition, place: Place) -> bool:
