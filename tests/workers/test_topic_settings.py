@@ -57,6 +57,33 @@ def test_a_delay_that_is_turned_off_is_endless():
     assert fixes == {"unlearnd.events": {"segment.ms": "8640000"}}
 
 
+@pytest.mark.parametrize(
+    ("key", "copying", "off"),
+    [
+        ("remote.storage.enable", "true", "false"),
+        ("confluent.tier.enable", "true", "false"),
+        ("diskless.enable", "true", "false"),
+        ("redpanda.remote.write", "true", "false"),
+        ("redpanda.remote.read", "true", "false"),
+        ("redpanda.storage.mode", "tiered", "local"),
+        ("redpanda.storage.mode", "cloud", "local"),
+        ("redpanda.cloud_topic.enabled", "true", "false"),
+        ("redpanda.iceberg.mode", "key_value", "disabled"),
+    ],
+)
+def test_copies_in_an_object_store_are_refused_under_each_vendors_name(key, copying, off):
+    for role in ("events", "journal", "models"):
+        assert judge(described(role, {key: copying}))[1] == {f"unlearnd.{role}": {key: off}}
+        assert judge(described(role, {key: off}))[1] == {}
+    assert judge(described("receipts", {key: copying}))[1] == {}
+
+
+def test_the_fix_for_kafkas_tiered_storage_deletes_what_was_uploaded():
+    tiered = {"remote.storage.enable": "true", "remote.log.delete.on.disable": "false"}
+    fix = {"remote.storage.enable": "false", "remote.log.delete.on.disable": "true"}
+    assert judge(described("events", tiered))[1] == {"unlearnd.events": fix}
+
+
 def test_the_journal_keeps_tombstones_for_90_days_and_an_older_one_is_accepted():
     assert judge(wanted_settings(CONFIG))[0].tombstones_kept == 90 * 86400
     assert wanted_settings(CONFIG)["models"]["delete.retention.ms"] == "86400000"

@@ -21,6 +21,17 @@ _AT_LEAST = {
     "delete.retention.ms": 1,  # each restore is timed against it
     "min.insync.replicas": 0,  # depends on the replication; see `faults`
 }
+# Settings that put copies in an object store, out of our reach, and the values that do not.
+_REMOTE_COPIES = {
+    "remote.storage.enable": ("false",),  # Apache Kafka, Amazon MSK, Aiven
+    "confluent.tier.enable": ("false",),
+    "diskless.enable": ("false",),  # Aiven
+    "redpanda.remote.write": ("false",),
+    "redpanda.remote.read": ("false",),  # alone, it still serves what was uploaded before
+    "redpanda.storage.mode": ("local", "unset"),
+    "redpanda.cloud_topic.enabled": ("false",),
+    "redpanda.iceberg.mode": ("disabled",),
+}
 _ENDLESS = str(2**63 - 1)
 # Not every broker has these, and no statement rests on them: compaction is confirmed by reading.
 _MAY_BE_HIDDEN = {
@@ -164,7 +175,18 @@ def faults(
                 wrong = found != wanted
             if wrong:
                 fixes[key] = wanted
-        if role != "receipts" and actual[role].get("remote.storage.enable") == "true":
-            fixes["remote.storage.enable"] = "false"  # tiered storage keeps copies out of reach
+        if role != "receipts":
+            fixes |= _stop_remote_copies(actual[role])
         if fixes:
             yield topic, fixes
+
+
+def _stop_remote_copies(settings: Mapping[str, str]) -> dict[str, str]:
+    fixes = {
+        key: harmless[0]
+        for key, harmless in _REMOTE_COPIES.items()
+        if settings.get(key, harmless[0]).lower() not in harmless
+    }
+    if "remote.storage.enable" in fixes and "remote.log.delete.on.disable" in settings:
+        fixes["remote.log.delete.on.disable"] = "true"  # Kafka takes the one only with the other
+    return fixes
