@@ -124,8 +124,15 @@ class KafkaConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     replication: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None  # None takes up to 3
     session_timeout: str = "10s"
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
     sasl_plain_username: str | None = None
+    # For OAUTHBEARER: either an OAuth client, or the region of an MSK cluster that uses IAM.
+    oauth_token_url: str | None = None
+    oauth_client_id: str | None = None
+    oauth_scope: str | None = None
+    oauth_extensions: str | None = None  # NAME=VALUE,NAME=VALUE: text, so that it fits in a URL
+    oauth_ca_file: str | None = None
+    aws_region: str | None = None
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
