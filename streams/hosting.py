@@ -130,7 +130,7 @@ class HostedModel:
         self.alarm: asyncio.Task[None] | None = None
         if model.revived:
             log.warning(
-                "%s: the journal held %d deleted records again; they are left out and deleted",
+                "%s: the journal held %d deleted record(s) again; left out, and deleted again",
                 model.name,
                 model.revived,
             )

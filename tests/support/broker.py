@@ -37,7 +37,7 @@ QUICK = {
     "log.initial.task.delay.ms": 0,
     "log.retention.check.interval.ms": 1000,
     "log.cleaner.backoff.ms": 500,
-    "log.cleaner.dedupe.buffer.size": 2**25,
+    "log.cleaner.dedupe.buffer.size": 2**22,
     "log.index.size.max.bytes": 2**20,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,

@@ -101,7 +101,7 @@ class KafkaJournal:
         await host.flush()
         deleted -= await self._readback.keys_since(self._own(self._topics.journal), end)
         if deleted:
-            log.warning("a replica missed the deletion of %d records; deleting again", len(deleted))
+            log.warning("deleting again what a replica has missed: %d record(s)", len(deleted))
             self._deleted_again += 1
             host.shard.delete_again(deleted)
             await host.flush()
