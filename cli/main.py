@@ -36,6 +36,7 @@ COMMANDS = {
     "Operate": {
         "secrets": ("secrets", "Make the secrets file, or rotate its signing key."),
         "topics": ("topics", "Print the Kafka topics and ACLs to ask for."),
+        "backup": ("backup", "Copy the embedded service's journal while it runs."),
         "reapply": ("receipts", "Repeat deletions after a restore from backup."),
         "replay": ("replay", "Run a log of events in memory."),
         "sanitize": ("sanitize", "Make differentially private synthetic data."),

@@ -6,7 +6,7 @@ versions are in memory only, so that the index holds nothing that would need era
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,16 +51,16 @@ class Catalog:
     async def create(self) -> None:
         await self._database.run(lambda db: db.executescript(_SCHEMA))
 
-    async def add(
-        self,
-        outputs: Sequence[Encoded],
-        together_with: Callable[[sqlite3.Connection], None] = lambda db: None,
-    ) -> None:
-        def write(db: sqlite3.Connection) -> None:
-            together_with(db)
-            _insert(db, outputs)
+    async def add(self, outputs: Sequence[Encoded]) -> None:
+        await self._database.run(lambda db: self.insert(db, outputs))
+        self.remember(outputs)
 
-        await self._database.run(write)
+    def insert(self, db: sqlite3.Connection, outputs: Sequence[Encoded]) -> list[Any]:
+        """Within a caller's transaction. Returns the rows that are kept for good."""
+        return _insert(db, outputs)
+
+    def remember(self, outputs: Sequence[Encoded]) -> None:
+        """Serve the versions among outputs that are committed."""
         for encoded in outputs:
             if isinstance(encoded.output, Release | Withdrawal):
                 self.latest[encoded.output.model] = encoded
@@ -113,7 +113,7 @@ def _where(tests: dict[str, str], given: dict[str, str | None]) -> tuple[str, li
     return " AND ".join(f"{test} ?" for test in used) or "true", list(used.values())
 
 
-def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> None:
+def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> list[Any]:
     receipts, statements, rejections = [], [], []
     for o, data in outputs:
         if isinstance(o, Receipt):
@@ -130,3 +130,4 @@ def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> None:
         execute_in_bulk(db, "INSERT INTO rejections VALUES {rows}", rejections)
         expired = stamp(time.time() - REJECTIONS_KEPT)
         db.execute("DELETE FROM rejections WHERE received_at < ?", (expired,))
+    return [*receipts, *statements]

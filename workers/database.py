@@ -2,38 +2,47 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from unlearnd.schemas.errors import StorageError
+from unlearnd.schemas.errors import DamagedJournal, StorageError
 
 T = TypeVar("T")
 _BULK_ROWS = 1000
+_FAULTS_OF_THE_MACHINE = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class DiskFull(StorageError):
+    """The transaction is rolled back, and may be tried again."""
 
 
 class Database:
     """One SQLite connection, used from one thread of its own."""
 
     def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
         self._name = str(path) or "the temporary index"
         self._thread = ThreadPoolExecutor(1, "sqlite")
-        self._connection = sqlite3.connect(path, check_same_thread=False, cached_statements=16)
+        with explaining_errors(self._name):
+            self._connection = sqlite3.connect(path, check_same_thread=False, cached_statements=16)
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do some work as one transaction."""
 
         def transaction() -> T:
-            try:
-                with self._connection:
-                    return work(self._connection)
-            except sqlite3.DatabaseError as error:
-                raise StorageError(
-                    f"cannot use {self._name}: {error}. Nothing that was acknowledged is lost; "
-                    "free some space or mend the disk, then start again"
-                ) from None
+            with explaining_errors(self._name), self._connection:
+                return work(self._connection)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
@@ -42,12 +51,43 @@ class Database:
         self._connection.close()
 
 
-def execute_in_bulk(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> None:
-    """Run `sql`, whose {rows} stands for a list of values, on a thousand rows at a time.
+@contextmanager
+def explaining_errors(name: str | Path) -> Iterator[None]:
+    """What SQLite says of a damaged file can quote its bytes, so that is never passed on."""
+    try:
+        yield
+    except sqlite3.ProgrammingError:
+        raise
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # without the extended part
+        if code == sqlite3.SQLITE_FULL:
+            raise DiskFull(f"cannot write {name}: the disk is full; free some space") from None
+        if code in _FAULTS_OF_THE_MACHINE:
+            raise StorageError(
+                f"cannot use {name}: {error}; free some space, or mend the disk or the file's "
+                "permissions, then try again"
+            ) from None
+        raise DamagedJournal(f"{name} is damaged: SQLite cannot read it") from None
+
+
+def execute_in_bulk(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    """Run `sql`, whose {rows} stands for a list of values, on up to a thousand rows at a time.
 
     `executemany` takes the GIL back after every row, and so crawls while the event loop is busy.
     """
-    for start in range(0, len(rows), _BULK_ROWS):
-        part = rows[start : start + _BULK_ROWS]
-        row = f"({','.join('?' * len(part[0]))})"
-        db.execute(sql.format(rows=",".join([row] * len(part))), [*chain.from_iterable(part)])
+    if not rows:
+        return []
+    found: list[Any] = []
+    width = len(rows[0])
+    row = f"({','.join('?' * width)})"
+    step = min(_BULK_ROWS, db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        statement = sql.format(rows=",".join([row] * len(part)))
+        found += db.execute(statement, [*chain.from_iterable(part)])
+    return found
+
+
+def empty_log(db: sqlite3.Connection) -> bool:
+    """Move the write-ahead log into the file, cut it to nothing, and see that both happened."""
+    return tuple(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()) == (0, 0, 0)

@@ -1,25 +1,31 @@
 """The secrets file on disk."""
 
-import os
-import tempfile
+import hashlib
 from pathlib import Path
 
 import msgspec
 
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.signing import SECRETS_FORMAT, Keyring, Secrets
+from unlearnd.workers.storage.files import writing
 
 
 def read_secrets(path: Path) -> Secrets:
     try:
-        secrets = msgspec.json.decode(path.read_bytes(), type=Secrets)
+        document = msgspec.json.decode(path.read_bytes())
+        secrets = msgspec.convert(document, Secrets)
         Keyring(secrets)
     except OSError as error:
         raise StorageError(f"cannot read the secrets file {path}: {error.strerror}") from None
     except (msgspec.DecodeError, ValueError):
-        raise StorageError(f"{path} is not a file made by `unlearnd secrets new`") from None
+        raise StorageError(
+            f"{path} is not a file made by `unlearnd secrets new`; if it was, put its backup there"
+        ) from None
     if secrets.format > SECRETS_FORMAT:
         raise StorageError(f"{path} has a format newer than ours; upgrade unlearnd")
+    # Any 32 bytes are a signing key, so a damaged one would sign what nobody can verify.
+    if document.get("checksum") not in (None, _checksum(secrets)):
+        raise StorageError(f"{path} is damaged or was edited; put its backup in its place")
     return secrets
 
 
@@ -32,11 +38,11 @@ def create_secrets(path: Path) -> Secrets:
 
 def write_secrets(path: Path, secrets: Secrets) -> None:
     """Readable by its owner alone, and never half written."""
-    try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(secrets)) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        Path(file.name).replace(path)
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from None
+    document = msgspec.to_builtins(secrets) | {"checksum": _checksum(secrets)}
+    with writing(path) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def _checksum(secrets: Secrets) -> str:
+    parts = (secrets.deployment, secrets.hash_key, secrets.signing_key, secrets.retired_keys)
+    return hashlib.blake2b(msgspec.json.encode(parts), digest_size=8).hexdigest()

@@ -15,6 +15,7 @@ from unlearnd.engine.drafts import Draft
 from unlearnd.engine.erasure import Debts
 from unlearnd.engine.shard import Shard
 from unlearnd.workers import catalog, sqlite_journal
+from unlearnd.workers.storage.witness import Witness
 
 # Between them, these lie on both sides of every durable step.
 SHARED = {
@@ -26,6 +27,7 @@ EMBEDDED = SHARED | {
     "written": (catalog, "_insert"),
     "committed": (sqlite_journal.SqliteJournal, "write"),
     "rewritten": (sqlite_journal, "_rewrite"),
+    "not yet counted": (Witness, "write"),
 }
 KAFKA = SHARED | {
     "begun": (AIOKafkaProducer, "begin_transaction"),
@@ -34,7 +36,7 @@ KAFKA = SHARED | {
     "committed": (AIOKafkaProducer, "commit_transaction"),
     "purged": (AIOKafkaAdminClient, "delete_records"),
 }
-BEFORE = {"all sent"}
+BEFORE = {"all sent", "not yet counted"}
 
 armed = None
 
@@ -52,6 +54,7 @@ def plant(point, owner, name):
             os.kill(os.getpid(), signal.SIGKILL)
 
     def blocking(*args, **kwargs):
+        crash(before=True)
         result = original(*args, **kwargs)
         crash(before=False)
         return result

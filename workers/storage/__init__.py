@@ -1,0 +1,1 @@
+"""The embedded service's files: telling when they are lost or damaged, and keeping room."""

@@ -1,0 +1,58 @@
+"""A copy of the journal at one commit, made while the service goes on."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from unlearnd.schemas.errors import StorageError
+from unlearnd.workers.database import DiskFull, explaining_errors
+from unlearnd.workers.storage.directory import JOURNAL, has_journal, naming_the_way_back
+from unlearnd.workers.storage.files import writing
+from unlearnd.workers.storage.inspection import check_contents, check_structure
+from unlearnd.workers.storage.witness import Witness
+
+
+def back_up(data: Path, file: Path, replace: bool = False) -> None:
+    """`VACUUM INTO` reads one snapshot, and copies only live rows, never a page's stale bytes."""
+    journal = data / JOURNAL
+    if sqlite3.sqlite_version_info < (3, 27):
+        raise StorageError(
+            f"a backup needs SQLite 3.27, and this Python has {sqlite3.sqlite_version}; stop the "
+            f"service and copy {journal} instead"
+        )
+    with naming_the_way_back():
+        _check_paths(journal, file, replace)
+        commits = Witness(journal).read()  # first, so that the snapshot cannot be older
+        with writing(file) as draft:
+            try:
+                with explaining_errors(journal), closing(_read_only(journal)) as db:
+                    db.execute("VACUUM INTO ?", (str(draft.absolute()),))
+            except DiskFull:
+                megabytes = journal.stat().st_size // 10**6 + 1
+                raise StorageError(
+                    f"cannot write {file}: the disk is full; a backup takes about {megabytes:,} MB"
+                ) from None
+            with explaining_errors(journal), closing(_read_only(draft)) as copy:
+                check_structure(copy, journal, commits)
+                check_contents(copy, journal)
+            _check_paths(journal, file, replace)  # the name may have been taken meanwhile
+
+
+def _check_paths(journal: Path, file: Path, replace: bool) -> None:
+    data = journal.parent
+    try:
+        if not has_journal(journal):
+            raise StorageError(
+                f"{data} holds no journal; give --data the directory that `unlearnd serve` uses. "
+                "A Kafka worker has none: back up its topics"
+            )
+        if file.parent.resolve().is_relative_to(data.resolve()):
+            raise StorageError(f"{file} is inside the data directory; keep backups elsewhere")
+        if file.exists() and not replace:
+            raise StorageError(f"{file} exists; choose another name, or replace it with --force")
+    except OSError as error:
+        raise StorageError(f"cannot use {error.filename}: {error.strerror}") from None
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)

@@ -1,0 +1,54 @@
+"""Reads a whole journal, and refuses one that is not as it was committed."""
+
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+from unlearnd.schemas.errors import DamagedJournal, UnlearndError
+from unlearnd.schemas.journal import JOURNAL_FORMAT
+from unlearnd.schemas.outputs import decode_output
+from unlearnd.workers.storage.seal import Seal, checksum
+
+_TABLES = """
+SELECT sql FROM sqlite_master WHERE name IN ('entries', 'receipts', 'statements', 'rejections')
+"""
+
+
+class Totals(NamedTuple):
+    commits: int
+    checksum: int
+
+
+def check_structure(db: sqlite3.Connection, path: Path, commits: int) -> None:
+    """Before anything is written. `commits` is how many are known to have been made."""
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) > JOURNAL_FORMAT:
+        raise DamagedJournal(
+            f"the journal has format {found}, newer than ours; upgrade unlearnd. If no newer "
+            f"version has used {path}, it is damaged"
+        )
+    if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+        raise DamagedJournal(f"{path} is damaged: it fails SQLite's integrity check")
+    if not isinstance(held := Seal.read(db).commits, int):
+        raise DamagedJournal(f"{path} is damaged: its count of commits is unreadable")
+    if held < commits:
+        raise DamagedJournal(
+            f"{path} lacks the last {commits - held:,} of its {commits:,} commits, which may hold "
+            "deletions: its write-ahead log is lost or damaged, or it is an older copy"
+        )
+
+
+def check_contents(db: sqlite3.Connection, path: Path) -> Totals:
+    """Rejections come and go in bulk and prove nothing, so they need only be readable."""
+    total = checksum(db.execute(_TABLES))
+    for table in ("entries", "receipts", "statements"):
+        total += checksum(db.execute(f"SELECT * FROM {table}"))
+    seal = Seal.read(db)
+    if seal.checksum not in (None, total):
+        raise DamagedJournal(f"{path} is damaged: its contents do not match their checksum")
+    for table in ["rejections", *(["receipts", "statements"] if seal.checksum is None else [])]:
+        try:
+            for (data,) in db.execute(f"SELECT data FROM {table}"):
+                decode_output(data)
+        except (UnlearndError, ValueError, TypeError):
+            raise DamagedJournal(f"{path} is damaged: one of its {table} is unreadable") from None
+    return Totals(seal.commits, total)
