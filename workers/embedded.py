@@ -23,6 +23,7 @@ from unlearnd.workers.storage.directory import (
     naming_the_way_back,
     occupy,
     prepare,
+    require_journal,
 )
 
 
@@ -44,6 +45,7 @@ async def embedded_service(
         host = await stack.enter_async_context(agents.host(shard, journal))
 
         async def accept(events: Sequence[bytes]) -> Ack:
+            require_journal(data)
             async with admission.of(events) as no_room:
                 now = time.time()
                 applied = await agents.submit(host, [Message(events, now, no_room=no_room)])

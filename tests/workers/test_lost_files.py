@@ -110,6 +110,14 @@ async def test_a_lost_journal_is_noticed_with_no_count_of_commits(used, harm):
     assert (killed / LOG).exists()
 
 
+async def test_nothing_is_acknowledged_once_the_journal_is_deleted_under_the_service(used):
+    async with started(used) as service:
+        (used.data / JOURNAL).unlink()
+        with pytest.raises(StorageError, match="Export the receipts now"):
+            await send(service, delete(2))
+        assert len(await service.catalog.receipts()) == 1
+
+
 async def test_any_flipped_byte_gives_a_clear_stop_or_a_correct_start(used):
     def contents(journal):
         with closing(sqlite3.connect(journal)) as db:

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from unlearnd.schemas.errors import StorageError
+from unlearnd.schemas.errors import DamagedJournal, StorageError
 from unlearnd.workers.database import DiskFull, explaining_errors
 from unlearnd.workers.storage.directory import JOURNAL, has_journal, naming_the_way_back
 from unlearnd.workers.storage.files import writing
@@ -32,6 +32,10 @@ def back_up(data: Path, file: Path, replace: bool = False) -> None:
                 raise StorageError(
                     f"cannot write {file}: the disk is full; a backup takes about {megabytes:,} MB"
                 ) from None
+            except DamagedJournal:
+                raise
+            except StorageError as error:  # SQLite does not say which of the two files failed
+                raise StorageError(f"cannot copy to {file}, or {error}") from None
             with explaining_errors(journal), closing(_read_only(draft)) as copy:
                 check_structure(copy, journal, commits)
                 check_contents(copy, journal)

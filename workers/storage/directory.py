@@ -86,6 +86,15 @@ def has_journal(journal: Path) -> bool:
     return False
 
 
+def require_journal(data: Path) -> None:
+    """SQLite goes on writing to a deleted file, and all of that is lost when it stops."""
+    if not (journal := data / JOURNAL).exists():
+        raise StorageError(
+            f"no event was applied: {journal} was deleted or moved. Export the receipts now, and "
+            f"then stop the service. {WAY_BACK}"
+        )
+
+
 def _create(journal: Path) -> None:
     """With its first page, so that no crash leaves an empty file."""
     with (

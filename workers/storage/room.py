@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from unlearnd.schemas.errors import StorageError
 from unlearnd.workers.database import Database, DiskFull, empty_log
 from unlearnd.workers.storage.files import log_of, size_of
 
@@ -125,4 +126,7 @@ class Room:
         return Space(free, touched * 102 // 100 + SMALL_COMMIT)
 
     def _free(self) -> int:
-        return shutil.disk_usage(self._journal.parent).free
+        try:
+            return shutil.disk_usage(folder := self._journal.parent).free
+        except OSError as error:
+            raise StorageError(f"cannot use {folder} for data: {error.strerror}") from None
