@@ -42,6 +42,7 @@ QUICK = {
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
 }
 QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
 
@@ -79,6 +80,7 @@ class Broker:
         self.address = f"127.0.0.1:{self.port}"
         self.log_directory = self.home / "kafka-logs"
         self.process = None
+        self.quick = QUICK.items() <= (settings or {}).items()
         voters = cluster.voters if cluster else {node: f"127.0.0.1:{free_port()}"}
         properties = {
             "process.roles": "broker,controller",
@@ -188,6 +190,7 @@ class Brokers:
             for node in self.voters
         }
         self.address = ",".join(broker.address for broker in self)
+        self.quick = self.nodes[1].quick
 
     def __iter__(self):
         return iter(self.nodes.values())

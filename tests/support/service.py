@@ -77,7 +77,8 @@ class Deployment:
     def configure(self, models, top="", kafka=""):
         """`top` holds top-level keys, and `kafka` further keys of that section."""
         kafka = f'prefix = "{self.prefix}"\npartitions = {self.partitions}\n{kafka}'
-        self.config.write_text(f'{top}\n[kafka]\nsession_timeout = "6s"\n{kafka}\n{models}')
+        session = "4s" if self.broker and self.broker.quick else "6s"  # Kafka's least, by default
+        self.config.write_text(f'{top}\n[kafka]\nsession_timeout = "{session}"\n{kafka}\n{models}')
 
     @property
     def kafka_url(self):
