@@ -32,6 +32,7 @@ class Agents:
         self.app = faust.App(
             name,
             loop=asyncio.get_running_loop(),
+            env={},  # or APP_VERSION, WEB_PORT and the like would override its settings
             web_enabled=False,  # Faust's routes would serve state with no authentication
             agent_supervisor=mode.CrashingSupervisor,  # a restarted agent would skip events
         )
