@@ -47,9 +47,10 @@ def test_the_demo_shows_its_figures_and_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_it_takes_a_users_file(houses):
-    done = run("demo", houses, "--label", "price")
+def test_it_takes_a_users_file_and_prints_to_a_pipe_with_no_greek(houses):
+    done = run("demo", houses, "--label", "price", env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0, done.stderr
+    assert figure(done.stdout, "Allowed, Delta") > 0
     assert "Loaded 480 of the 600 rows in [bold]houses.csv" in done.stdout
     assert figure(done.stdout, "Published model") < 70 < figure(done.stdout, "Always the median")
 

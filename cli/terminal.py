@@ -1,0 +1,31 @@
+"""Lets text for people be printed in any encoding. Data is always written as UTF-8."""
+
+import codecs
+import io
+import sys
+
+_SPELLINGS = {
+    "Δ": "Delta",
+    "δ": "delta",
+    "ε": "epsilon",
+    "µ": "u",
+    "≤": "<=",
+    "≥": ">=",
+    "…": "...",
+    "█": "#",
+    "▏": "|",
+}
+
+
+def spell_out_what_cannot_be_printed() -> None:
+    """A pipe on Windows is in cp1252 or the like, which has no Greek letters and no bars."""
+    codecs.register_error("unlearnd.spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="unlearnd.spell")
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(str.maketrans(_SPELLINGS))
+    return text.encode("ascii", "backslashreplace").decode(), error.end
