@@ -72,7 +72,8 @@ def add(
     settings = load_model(config, model) if config else client.describe(model)
     sent = _Sent()
     with reading(file, options, needed_columns(settings)) as table:
-        prefix = prefix or id_prefix(table)
+        if not (prefix or settings.id):
+            prefix = id_prefix(table)
         rows = sent.watch(read_rows(table, settings, prefix))
         try:
             rejections = client.add_many(model, rows, readmit=readmit)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,12 @@ from unlearnd.cli.options import service
 from unlearnd.client import Client
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
 from unlearnd.client.files.cells import parse_text
+from unlearnd.client.files.limits import take
+from unlearnd.client.files.table import line_weight
 from unlearnd.client.model import Model
 
 _BATCH = 1000
+_BATCH_BYTES = 32 << 20
 
 
 @click.command()
@@ -48,7 +50,9 @@ def _rows(table: Table, model: Model, probabilities: bool) -> Iterator[list[Any]
     added = ["prediction", *(f"probability_{parse_text(value)}" for value in classes)]
     yield [f"{name}_old" if name in added else name for name in table.columns] + added
     lines = iter(table)
-    while batch := [(line, reader.read(line)) for line in islice(lines, _BATCH)]:
+    while batch := [
+        (line, reader.read(line)) for line in take(lines, _BATCH, _BATCH_BYTES, line_weight)
+    ]:
         records = [record for _, record in batch if record is not None]
         columns = [model.predict(records).tolist()]
         if probabilities:

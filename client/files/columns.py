@@ -123,6 +123,6 @@ def _scalar_text(cell: Any) -> str:
 
 
 def _remembering(read: CellReader) -> CellReader:
-    """Most columns repeat a few texts."""
+    """Most columns repeat a few short texts."""
     remembered = lru_cache(maxsize=1024)(read)
-    return lambda cell: remembered(cell) if type(cell) is str else read(cell)
+    return lambda cell: remembered(cell) if type(cell) is str and len(cell) < 200 else read(cell)

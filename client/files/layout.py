@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from unlearnd.client.files.cells import fold, is_blank, parse_text
+from unlearnd.client.files.limits import MAX_COLUMNS, check_width, take
 from unlearnd.client.files.options import FileError
-from unlearnd.client.files.table import Grid, Line, nearest
+from unlearnd.client.files.table import Grid, Line, line_weight, nearest
 
 TOP = 200  # the header is within this many rows
+_TOP_BYTES = 8 << 20  # or within fewer, if they are very wide
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 
@@ -17,8 +19,8 @@ def find_table(
     lines: Iterator[Line], columns: Sequence[str] | None, expect: Sequence[str], *, ragged: bool
 ) -> Grid:
     """`ragged` rows may stop at their last value, as a spreadsheet's do."""
-    lines = (line for line in lines if line.problem or not all(map(is_blank, line.cells)))
-    top = list(islice(lines, TOP))
+    lines = filter(_holds_something, lines)
+    top = top_rows(lines)
     if not top:
         raise FileError("it is empty")
     if columns:
@@ -37,9 +39,20 @@ def find_table(
     return Grid(names, _mark_total(body), notes)
 
 
+def top_rows(lines: Iterator[Line]) -> list[Line]:
+    return take(lines, TOP, _TOP_BYTES, line_weight)
+
+
 def count_named(cells: Sequence[Any], expect: Sequence[str]) -> int:
     """How many of the expected names a row holds."""
+    if len(cells) > MAX_COLUMNS:
+        return 0  # not worth a look, as it will be refused
     return len(set(map(fold, _names(cells))) & set(map(fold, expect)))
+
+
+def _holds_something(line: Line) -> bool:
+    check_width(len(line.cells))
+    return bool(line.problem) or not all(map(is_blank, line.cells))
 
 
 def _names(cells: Sequence[Any]) -> list[str]:

@@ -3,23 +3,25 @@
 import gzip
 import io
 import re
-import shutil
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from unlearnd.client.files.archives import Gzip
 from unlearnd.client.files.delimited import read_delimited
+from unlearnd.client.files.json_lines import json_object, read_json_lines
+from unlearnd.client.files.limits import LONG_ROW, MAX_ROW_CHARACTERS, take
 from unlearnd.client.files.options import FileError, ReadOptions
+from unlearnd.client.files.parquet import read_parquet
 from unlearnd.client.files.table import Grid, Line, Table
-from unlearnd.client.files.typed import json_object, read_json_lines, read_parquet, read_workbook
+from unlearnd.client.files.workbook import read_workbook
 
 STDIN = "stdin"  # the name of the table that "-" opens
-_LONGEST_LINE = 4 << 20  # characters
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
 
 # Told now and then how many rows are read, and how many bytes if the file can say.
@@ -51,7 +53,7 @@ def _read(file: Any, options: ReadOptions, expect: Sequence[str], stack: ExitSta
         stack.callback(file.detach)
     magic = file.peek(4)[:4]
     if magic.startswith(b"\x1f\x8b"):
-        file = stack.enter_context(gzip.open(file))  # noqa: SIM115
+        file = stack.enter_context(Gzip(file))
         magic = file.peek(4)[:4]
     if magic == b"\xd0\xcf\x11\xe0":
         raise FileError("it is an old or password-protected workbook; save it as plain xlsx")
@@ -65,26 +67,33 @@ def _read(file: Any, options: ReadOptions, expect: Sequence[str], stack: ExitSta
 
 
 def _read_text(lines: Iterator[str], options: ReadOptions, expect: Sequence[str]) -> Grid:
-    top = list(islice(lines, 10))
+    top = take(lines, 10, 4 * MAX_ROW_CHARACTERS, len)
     lines = chain(top, lines)
     if _JSON_START.match("".join(top)) or any(json_object(line) for line in top):
         return read_json_lines(lines, expect)
     return read_delimited(lines, options.columns, expect)
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
-    while line := text.readline(_LONGEST_LINE):
-        if len(line) == _LONGEST_LINE:
+def _lines(text: io.TextIOWrapper) -> Iterator[str]:
+    long_lines = 0
+    while line := text.readline(MAX_ROW_CHARACTERS):
+        if len(line) == MAX_ROW_CHARACTERS:
             raise FileError("it has a line of over 4 MB; give one row to a line")
+        if len(line) > LONG_ROW and isinstance(text.buffer, Gzip):
+            long_lines += len(line)
+            text.buffer.check_packing(long_lines, "its very long lines unpack")
         yield line
 
 
 def _seekable(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
     """These formats keep their index at the end, so a stream goes to a file with no name."""
-    if file.seekable() and not isinstance(file, gzip.GzipFile):
+    if file.seekable() and not isinstance(file, Gzip):
         return file
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(file, copy)
+    while block := file.read(1 << 20):
+        copy.write(block)
+        if isinstance(file, Gzip):
+            file.check_packing(copy.tell(), "it unpacks")
     return copy
 
 

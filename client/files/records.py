@@ -81,7 +81,8 @@ def row_reader(
     """A function of a row's number and its line, which gives None for a bad row."""
     reader = RecordReader(table, config.columns, config.label)
     keys = {name: table.place(name) for name in (config.id, config.subject) if name}
-    prefix = prefix or id_prefix(table)
+    if not (prefix or config.id):
+        prefix = id_prefix(table)
 
     def read(count: int, line: Line) -> FileRow | None:
         if (record := reader.read(line)) is None:
@@ -105,4 +106,8 @@ def id_prefix(table: Table) -> str:
     """The file's stem. A pipe is named after its first rows, or the next would replace them."""
     if table.name != STDIN:
         return _EXTENSION.sub("", table.name, count=1)
-    return f"{STDIN}-{hashlib.sha256(ascii(table.head).encode()).hexdigest()[:8]}"
+    digest = hashlib.sha256()
+    for place, line in enumerate(table.preview()):  # as a list prints, since ids must not change
+        digest.update(f"{', ' if place else '['}{line!a}".encode())
+    digest.update(b"]")
+    return f"{STDIN}-{digest.hexdigest()[:8]}"

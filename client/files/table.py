@@ -1,18 +1,22 @@
 """A file as named columns and a stream of rows, whatever its format."""
 
 import difflib
-from collections import Counter
+import pickle
+import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from unlearnd.client.files.cells import fold, is_missing_quantity
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, Notation
+from unlearnd.client.files.limits import take, weight
 from unlearnd.client.files.options import FileError, ReadOptions
 
 HEAD = 2000  # rows that are read ahead, to learn how the file is written
+HEAD_BYTES = 64 << 20  # fewer rows are, if they take more than this
 LISTED = 20  # bad rows that are kept for the report
 
 
@@ -22,6 +26,10 @@ class Line(NamedTuple):
     number: int  # as an editor or a spreadsheet shows it
     cells: list[Any]
     problem: str | None = None
+
+
+def line_weight(line: Line) -> int:
+    return weight(line.cells)
 
 
 @dataclass
@@ -56,7 +64,7 @@ class Table:
         self.problems = Problems()
         self.unlisted: Counter[str] = Counter()  # by column, cells in no declared category
         self.rows_read = 0
-        self.head = list(islice(grid.lines, HEAD))
+        self.head = take(grid.lines, HEAD, HEAD_BYTES, line_weight)
         self._grid = grid
         self._options = options
         if not self.head:
@@ -69,11 +77,21 @@ class Table:
                 self.problems.add(line.number, line.problem)
             yield line
 
+    def preview(self) -> Iterator[Line]:
+        """All of the first `HEAD` rows. Those past `head` wait their turn in a nameless file."""
+        yield from self.head
+        rest = islice(self._grid.lines, HEAD - len(self.head))
+        if first := next(rest, None):
+            waiting = tempfile.TemporaryFile()  # noqa: SIM115
+            for line in chain([first], rest):
+                pickle.dump(line, waiting)
+                yield line
+            self._grid.lines = chain(_unpickled(waiting), self._grid.lines)
+
     def place(self, column: str) -> int:
         """A column's index. Case, spacing and the form of accents need not match."""
-        places = [i for i, name in enumerate(self.columns) if name == column] or [
-            i for i, name in enumerate(self.columns) if fold(name) == fold(column)
-        ]
+        alike = self._places.get(fold(column), [])
+        places = [place for place in alike if self.columns[place] == column] or alike
         if len(places) > 1:
             raise FileError(f"{self.name} has {len(places)} columns named {column!r}; rename them")
         if not places:
@@ -88,6 +106,13 @@ class Table:
         if shown or notation is DATE or self._grid.local:
             return next(iter(shown)) if len(shown) == 1 else None
         return PLAIN
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, name in enumerate(self.columns):
+            places[fold(name)].append(place)
+        return places
 
     @cached_property
     def _shown(self) -> dict[Notation, set[str]]:
@@ -106,6 +131,14 @@ class Table:
         """The column's distinct texts within the head. Typed cells need no convention."""
         cells = (line.cells[place] for line in self.head if not line.problem)
         return {cell for cell in cells if isinstance(cell, str) and not is_missing_quantity(cell)}
+
+
+def _unpickled(file: IO[bytes]) -> Iterator[Line]:
+    with file:
+        end = file.tell()
+        file.seek(0)
+        while file.tell() < end:
+            yield pickle.load(file)
 
 
 def nearest(word: str, known: Sequence[str]) -> str:

@@ -1,0 +1,78 @@
+"""xlsx workbooks: the sheet that has the expected columns, one row at a time."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import IO, Any
+
+from unlearnd.client.files.archives import WorkbookArchive
+from unlearnd.client.files.layout import TOP, count_named, find_table, top_rows
+from unlearnd.client.files.options import FileError, ReadOptions
+from unlearnd.client.files.table import Grid, Line
+
+_SHEET_ROWS = 1_048_576  # Excel's most. Some programs write more, but none leaves as many empty.
+
+
+def read_workbook(file: IO[bytes], options: ReadOptions, expect: Sequence[str]) -> Grid:
+    from openpyxl.reader.excel import ExcelReader
+
+    # The warnings are about styles, which we do not read.
+    with _as_workbook(), warnings.catch_warnings(action="ignore"):
+        reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        reader.archive = WorkbookArchive(file)
+        reader.read()
+    workbook = reader.wb
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+    title = options.sheet or _choose_sheet(sheets, () if options.columns else expect)
+    if title not in sheets:
+        raise FileError(f"it has no sheet {title!r}, only {', '.join(map(repr, sheets))}")
+    grid = find_table(_sheet_lines(sheets[title]), options.columns, expect, ragged=True)
+    grid.local = True  # numbers that are stored as text were typed by hand
+    if len(sheets) > 1:
+        grid.notes.insert(0, f"Read the sheet {title!r}.")
+    return grid
+
+
+def _choose_sheet(sheets: dict[str, Any], expect: Sequence[str]) -> str:
+    """The one visible sheet that has the most of the expected columns."""
+    ranks = {
+        title: max(
+            (count_named(line.cells, expect) for line in _top(sheet) if any(line.cells)), default=-1
+        )
+        for title, sheet in sheets.items()
+        if sheet.sheet_state == "visible"
+    }
+    best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) != 1:
+        raise FileError(f"choose a sheet with --sheet: {', '.join(map(repr, best or sheets))}")
+    return best[0]
+
+
+def _top(sheet: Any) -> list[Line]:
+    return top_rows(_sheet_lines(sheet, TOP))
+
+
+def _sheet_lines(sheet: Any, last: int | None = None) -> Iterator[Line]:
+    sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
+    empty = 0  # openpyxl makes up a row for each number that the sheet skips
+    with _as_workbook():
+        for number, row in enumerate(islice(sheet.iter_rows(values_only=True), last), 1):
+            if row and row.count(None) < len(row):
+                yield Line(number, list(row))
+            elif (empty := empty + 1) > _SHEET_ROWS:
+                raise FileError(
+                    f"it has a row past a sheet's last, which is {_SHEET_ROWS:,}; export it again"
+                )
+
+
+@contextmanager
+def _as_workbook() -> Iterator[None]:
+    try:
+        yield
+    except FileError:
+        raise
+    except Exception:  # openpyxl passes on whatever its zip and XML readers raise
+        raise FileError(
+            "it is not a readable xlsx workbook; if it is a zip archive, unpack it"
+        ) from None
