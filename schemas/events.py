@@ -1,15 +1,20 @@
 """The events that users produce, and how bytes become one or a reason for refusing it."""
 
 import json
+import re
 import secrets
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from typing import Annotated, Any, get_args
 
 import msgspec
 
 from unlearnd.schemas.config import NAME
 from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.json_arrays import UNREADABLE, array_items, masked
 from unlearnd.schemas.outputs import FORMAT, Rejection
 from unlearnd.schemas.times import stamp
 
@@ -117,39 +122,53 @@ class _Address(msgspec.Struct):
     model: str
 
 
+class _Names(msgspec.Struct):
+    model: str | None = None
+    request: str | int | None = None
+
+
 _events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _addresses = msgspec.json.Decoder(_Address)
-_arrays = msgspec.json.Decoder(list[msgspec.Raw])
-_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+_names = msgspec.json.Decoder(_Names)
+_KINDS = {kind.__name__.lower(): kind for kind in get_args(Event)}
+_stamp = lru_cache(maxsize=1)(stamp)  # a message's rejections share their time
+_LINE = re.compile(rb"\S.*")
 _TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
 
 
-def split_message(message: bytes) -> list[bytes]:
-    """The events of one message, still encoded, so that a bad one leaves the others whole."""
+def split_message(message: bytes, limit: int | None = MAX_MESSAGE_EVENTS) -> list[bytes]:
+    """The events of one message, still encoded, so that a bad one leaves the others whole.
+
+    It stops at the first event past the limit, which is enough to show that there are too many.
+    """
     message = message.removeprefix(BOM_UTF8).strip()
-    if not message.startswith(b"["):
-        return [message]
-    try:
-        return [bytes(event) for event in _arrays.decode(message)]
-    except _UNREADABLE:
-        try:
-            events = json.loads(message.decode(errors="surrogateescape"))
-            return [json.dumps(event).encode() for event in events]
-        except _UNREADABLE:
-            return [message]
+    events = array_items(message, limit and limit + 1) if message.startswith(b"[") else None
+    return [message] if events is None else events
 
 
-def split_body(body: bytes) -> list[bytes]:
+def split_body(body: bytes, limit: int | None = None) -> list[bytes]:
     """The events of an HTTP body or a file: one JSON value, or JSON lines."""
-    body = body.removeprefix(BOM_UTF8)
-    try:
-        msgspec.json.decode(body, type=msgspec.Raw)
-    except _UNREADABLE:
-        lines = [line for line in body.splitlines() if line.strip()]
-        # A broken array that spans lines is one bad message, not many.
-        if not (lines and lines[0].lstrip().startswith(b"[") and lines[0].rstrip()[-1:] != b"]"):
-            return [event for line in lines for event in split_message(line)]
-    return split_message(body)
+    body, most = body.removeprefix(BOM_UTF8).strip(), limit and limit + 1
+    if is_array := body.startswith(b"["):
+        if (events := array_items(body, most)) is not None:
+            _check_count(events, limit)
+            return events
+    elif _is_json(body):
+        return [body]
+    lines = [line[0] for line in islice(_LINE.finditer(body.replace(b"\r", b"\n")), most)]
+    if is_array and (len(lines) == 1 or not lines[0].rstrip().endswith(b"]")):
+        return [body]  # a broken array is one bad message, even if it spans lines
+    _check_count(lines, limit)
+    events = []
+    for line in lines:
+        events += split_message(line, limit)
+        _check_count(events, limit)
+    return events
+
+
+def _check_count(events: list[bytes], limit: int | None) -> None:
+    if limit and len(events) > limit:
+        raise BadEvent("too_large", f"send at most {limit:,} events in one request")
 
 
 def pack(events: Iterable[bytes]) -> Iterator[bytes]:
@@ -178,30 +197,33 @@ def check_size(data: bytes) -> None:
 
 def decode_event(data: bytes) -> Event:
     check_size(data)
-    if _surely_shallow(data):
+    if shallow := _surely_shallow(data):
         try:
             return _events.decode(data)
-        except _UNREADABLE:
+        except UNREADABLE:
             pass
-    return _convert(_parse(data))
+    try:
+        document = _parse(data)
+        if not shallow:
+            _check_depth(document)
+        return _convert(document)
+    except BadEvent as error:
+        error.__context__ = None  # a message's errors are all kept, and this would keep its frames
+        raise
 
 
 def model_of(data: bytes) -> str | None:
     """The model that an event is for, without decoding the rest."""
     try:
         model = _addresses.decode(data).model
-    except _UNREADABLE:
+    except UNREADABLE:
         return identify(data)[0]
     return model if NAME.fullmatch(model) else None
 
 
 def identify(data: bytes) -> tuple[str | None, str | None]:
     """The model and the request of an event that may be bad, where they can be read."""
-    try:
-        document = _parse(data)
-    except BadEvent:
-        return None, None
-    model, request = document.get("model"), document.get("request")
+    model, request = _read_names(data)
     return (
         model if isinstance(model, str) and NAME.fullmatch(model) else None,
         str(request)[:MAX_REQUEST_LENGTH] if isinstance(request, str | int) else None,
@@ -221,7 +243,7 @@ def reject(data: bytes, error: BadEvent, where: tuple[int, int, int], at: float)
         partition=partition,
         offset=offset,
         index=index,
-        received_at=stamp(at),
+        received_at=_stamp(at),
     )
 
 
@@ -230,18 +252,37 @@ def _surely_shallow(data: bytes) -> bool:
 
 
 def _is_plain(data: bytes) -> bool:
+    return _is_json(data) and _surely_shallow(data)
+
+
+def _is_json(data: bytes) -> bool:
     try:
         msgspec.json.decode(data, type=msgspec.Raw)
-    except _UNREADABLE:
+    except UNREADABLE:
         return False
-    return _surely_shallow(data)
+    return True
+
+
+def _read_names(data: bytes) -> tuple[object, ...]:
+    """An event past the size limit is never parsed, as its values could take any memory."""
+    if not data.lstrip().startswith(b"{"):
+        return None, None
+    with suppress(*UNREADABLE):
+        return msgspec.structs.astuple(_names.decode(data))
+    with suppress(BadEvent, *UNREADABLE):
+        if len(data) > MAX_EVENT_BYTES:
+            return msgspec.structs.astuple(_names.decode(masked(data)))
+        document = _parse(data)
+        return document.get("model"), document.get("request")
+    return None, None
 
 
 def _parse(data: bytes) -> dict[str, Any]:
     """The slow way. It lets NaN through, so that the rejection can name the field."""
     try:
         document = json.loads(data.decode())
-        json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
+        if b"\\u" in data:
+            json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except json.JSONDecodeError as error:
         raise BadEvent("bad_json", f"not JSON: {error.msg} at character {error.pos}") from None
     except UnicodeError:
@@ -255,17 +296,20 @@ def _parse(data: bytes) -> dict[str, Any]:
     return document
 
 
-def _convert(document: dict[str, Any]) -> Event:
+def _check_depth(document: dict[str, Any]) -> None:
     level: list[Any] = [document]
     for _ in range(MAX_NESTING):
         inside = (i for item in level for i in (item.values() if isinstance(item, dict) else item))
-        level = [item for item in inside if isinstance(item, dict | list)]
+        level = [item for item in inside if type(item) in (dict, list)]
     if level:
         raise BadEvent("too_deep", _TOO_DEEP)
+
+
+def _convert(document: dict[str, Any]) -> Event:
     if document.get("op") not in OPS:
         raise BadEvent("unknown_op", f"field 'op' must be one of {', '.join(OPS)}")
     try:
-        event: Event = msgspec.convert(document, Event)
+        event: Event = msgspec.convert(document, _KINDS[document["op"]])
     except msgspec.ValidationError as error:  # msgspec names types and fields, not values
         cause, _, field = str(error).partition(" - at `$.")
         raise BadEvent("bad_event", f"field '{field[:-1]}': {cause}" if field else cause) from None

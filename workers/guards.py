@@ -7,7 +7,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from unlearnd.schemas.errors import StorageError, UnlearndError
-from unlearnd.schemas.status import MAX_BODY_BYTES
 
 _PROBES = ("/healthz", "/readyz")
 
@@ -17,6 +16,10 @@ class Refusal(UnlearndError):
         super().__init__(message)
         self.status = status
         self.code = code
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, f"a body may take {limit:,} bytes, packed or unpacked; send it in parts")
 
 
 def is_loopback(host: str) -> bool:
@@ -65,8 +68,6 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         status, message = 507, str(error)
     except (UnlearndError, ConnectionError, TimeoutError) as error:
         status, message = 503, str(error) or "timed out; try again"
-    except web.HTTPRequestEntityTooLarge:
-        status, message = 413, f"a body may take {MAX_BODY_BYTES:,} bytes; send it in parts"
     except web.HTTPClientError as error:
         status, message = error.status, error.reason
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None

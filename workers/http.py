@@ -9,21 +9,21 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from unlearnd.schemas.errors import UnlearndError
-from unlearnd.schemas.events import MAX_MESSAGE_EVENTS, split_body
+from unlearnd.schemas.events import MAX_EVENT_BYTES, MAX_MESSAGE_EVENTS, BadEvent, split_body
 from unlearnd.schemas.status import MAX_BODY_BYTES, Search
 from unlearnd.schemas.times import instant, seconds, spell, stamp
 from unlearnd.streams.metrics import Metrics
 from unlearnd.workers import dashboard
+from unlearnd.workers.compression import unpack
 from unlearnd.workers.guards import Refusal, access_guard, errors_as_json
 from unlearnd.workers.service import Service
+from unlearnd.workers.uploads import Uploads
 
-_BODIES_IN_MEMORY = 8  # further senders wait, with their bodies still in the network's buffers
+_BODIES_AT_ONCE = 8  # a body's events and their rejections take far more memory than it does
 
 
 def web_app(service: Service, token: str | None) -> web.Application:
-    app = web.Application(
-        client_max_size=MAX_BODY_BYTES, middlewares=[errors_as_json, access_guard(token)]
-    )
+    app = web.Application(middlewares=[errors_as_json, access_guard(token)])
     routes = _Routes(service)
     app.add_routes(
         [
@@ -49,21 +49,18 @@ class _Routes:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._catalog = service.catalog
-        self._intake = asyncio.Semaphore(_BODIES_IN_MEMORY)
+        self._uploads = Uploads()
+        self._intake = asyncio.Semaphore(_BODIES_AT_ONCE)
         self._registry = CollectorRegistry()
         self._registry.register(Metrics(service.agents, service.obstacles))
         ProcessCollector(registry=self._registry)
 
     async def events(self, request: web.Request) -> web.Response:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
-        async with self._intake:
-            async with asyncio.timeout(60):  # a silent sender must not keep its place
-                body = await request.read()
-            if body.count(b"\n") > 20 * MAX_MESSAGE_EVENTS or (
-                len(events := split_body(body)) > MAX_MESSAGE_EVENTS
-            ):
-                raise Refusal(413, f"send at most {MAX_MESSAGE_EVENTS:,} events in one request")
+        async with self._uploads.receive(request, MAX_BODY_BYTES) as body, self._intake:
+            try:
+                events = split_body(unpack(request, body, MAX_BODY_BYTES), MAX_MESSAGE_EVENTS)
+            except BadEvent as error:
+                raise Refusal(413, str(error)) from None
             return _json(await self._service.accept(events))
 
     async def models(self, request: web.Request) -> web.Response:
@@ -85,10 +82,11 @@ class _Routes:
         return await self._find(Search(request=request.match_info["request"]))
 
     async def search(self, request: web.Request) -> web.Response:
-        try:
-            search = msgspec.json.decode(await request.read(), type=Search)
-        except (msgspec.DecodeError, ValueError) as error:
-            raise Refusal(400, f"not a search: {error}") from None
+        async with self._uploads.receive(request, MAX_EVENT_BYTES) as body:
+            try:
+                search = msgspec.json.decode(unpack(request, body, MAX_EVENT_BYTES), type=Search)
+            except (msgspec.DecodeError, ValueError) as error:
+                raise Refusal(400, f"not a search: {error!s:.200}") from None
         return await self._find(search)
 
     async def rejections(self, request: web.Request) -> web.Response:

@@ -13,6 +13,7 @@ from unlearnd.schemas.errors import UnlearndError
 from unlearnd.workers.guards import is_loopback
 from unlearnd.workers.http import web_app
 from unlearnd.workers.service import Service
+from unlearnd.workers.uploads import SMALL_BODY
 
 _SOLVER_THREADS = 64  # many, so that a few slow models cannot keep the others waiting
 
@@ -27,7 +28,13 @@ async def serving(
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_SOLVER_THREADS, "solver"))
     with _bind(host, port) as listener:  # first, so that a taken port costs no restore
         async with start as service:
-            runner = web.AppRunner(web_app(service, token), access_log=None, shutdown_timeout=10)
+            runner = web.AppRunner(
+                web_app(service, token),
+                access_log=None,
+                shutdown_timeout=10,
+                auto_decompress=False,  # the routes do it, within their limits
+                read_bufsize=SMALL_BODY,
+            )
             await runner.setup()
             try:
                 await web.SockSite(runner, listener).start()
