@@ -24,7 +24,7 @@ def read_parquet(file: IO[bytes]) -> Grid:
             reader = parquet.ParquetFile(file, pre_buffer=False)  # or it holds the whole file
             check_width(reader.metadata.num_columns)
             yield reader.schema_arrow.names
-            leaves = [column.path for column in reader.schema]
+            leaves = _dictionary_columns(reader.metadata)
             dictionaries = parquet.ParquetFile(
                 file, metadata=reader.metadata, pre_buffer=False, read_dictionary=leaves
             )
@@ -39,6 +39,16 @@ def read_parquet(file: IO[bytes]) -> Grid:
 
     rows = lines()
     return Grid(next(rows), rows)
+
+
+def _dictionary_columns(metadata: Any) -> list[str]:
+    """All but those with a delta encoding, which pyarrow cannot read as a dictionary."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    return [
+        metadata.schema.column(place).path
+        for place in range(metadata.num_columns)
+        if not any("DELTA" in name for group in groups for name in group.column(place).encodings)
+    ]
 
 
 def _batches(reader: Any, dictionaries: Any) -> Iterator[Any]:
@@ -69,7 +79,7 @@ def _unpacked_bytes(chunk: Any) -> int:
 
 
 def _longest_repeated(column: Any) -> int:
-    """A dictionary stores a text once, though every row may hold it."""
+    """A dictionary or a delta encoding stores a text once, though every row may hold it."""
     from pyarrow import compute, types
 
     if types.is_struct(column.type):
@@ -77,7 +87,7 @@ def _longest_repeated(column: Any) -> int:
     if types.is_dictionary(column.type):
         return compute.max(compute.binary_length(column.dictionary)).as_py() or 0
     values = getattr(column, "values", None)  # of a list or a map
-    return 0 if values is None else _longest_repeated(values)
+    return column.nbytes if values is None else _longest_repeated(values)
 
 
 def _check_row(size: int) -> int:

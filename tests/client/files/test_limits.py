@@ -62,6 +62,13 @@ def test_gzipped_data_is_read_whether_its_lines_are_long_or_repeat(read):
     assert len(read(gzip.compress(long_rows("csv", 300, "0" * 50_000)))) == 300
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_is_read_in_any_encoding(read, encoding):
+    options = {"use_dictionary": ["y"], "column_encoding": {"note": encoding}, "row_group_size": 2}
+    content = oversize.parquet_file(notes := ["a", "ab", None], **options)
+    assert read(content, lambda line: line.cells[2]) == notes
+
+
 def test_a_workbook_may_reach_its_last_row_and_column(read):
     row = b'<row r="1048576"><c r="A1048576"><v>1</v></c><c r="XFD1048576"/></row>'
     assert read(oversize.workbook(row)) == [1_048_576]
