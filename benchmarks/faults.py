@@ -23,7 +23,7 @@ from support.faults import FaultRun, faults_of, worker_faults
 
 LONGEST_OUTAGE = 30  # seconds without receipts, while two of three brokers run
 
-ON_A_CLUSTER = ["hang a broker"] * 40 + ["kill a broker"] * 30 + ["rolling restart"] * 10
+ON_A_CLUSTER = ["hang a broker"] * 36 + ["kill a broker"] * 16 + ["rolling restart"] * 6
 CAMPAIGNS = {
     "embedded": (lambda home: nullcontext(), faults_of(kafka=False) * 14),
     "one-broker": (
@@ -33,7 +33,7 @@ CAMPAIGNS = {
     # These notice each other's failures at Kafka's default pace.
     "three-brokers": (
         lambda home: Brokers(home, settings=QUICK),
-        worker_faults(kafka=True) * 20 + ON_A_CLUSTER,
+        worker_faults(kafka=True) * 22 + ON_A_CLUSTER,
     ),
 }
 

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError, NotLeaderForPartitionError
+from aiokafka.errors import KafkaError, NotLeaderForPartitionError, OffsetOutOfRangeError
 
 from unlearnd.client.kafka.cluster import Cluster, read_until
 from unlearnd.client.kafka.compat import fetch_from, network_of
@@ -42,20 +43,20 @@ class Readback:
         return ends
 
     async def await_purge(self) -> None:
-        """Wait until every event that is on the events topic now is in a segment being deleted.
+        """Wait until every event that is on the events topic now has left every replica's disk.
 
         It covers all partitions, since a forwarded event has a copy where it first arrived. Each
         owner purges its own; a log that starts past today's end has taken an append since, which
-        closed the segment. Replicas that are in sync follow the leader's start.
+        closed the segment. The broker then removes that segment in its own time.
         """
         partitions = self.replicas.partitions(self.cluster.topics.events)
         ends = await self._patiently(partial(self.offsets.end_offsets, partitions))
-        while True:
-            starts = await self._patiently(partial(self.offsets.beginning_offsets, partitions))
-            if all(starts[tp] > ends[tp] for tp in partitions):
-                break
+        removal = self.delays.retention_check + self.delays.file_delete
+        while not (
+            await self._patiently(partial(self._start_past, ends))
+            and await self.replicas.run_for(removal)
+        ):
             await self._pause()
-        await self.replicas.await_running_for(self.delays.retention_check + self.delays.file_delete)
 
     async def await_compaction(self, tp: TopicPartition, end: int) -> set[bytes]:
         """Wait until no replica has a value that was replaced or deleted before offset `end`.
@@ -94,6 +95,17 @@ class Readback:
                 return {r.key async for records in read_until(consumer, ends) for r in records}
 
         return await self._patiently(read)
+
+    async def _start_past(self, offsets: dict[TopicPartition, int]) -> bool:
+        starts = await self.offsets.beginning_offsets(list(offsets))
+        if self.replicas.obstacles or any(starts[tp] <= offset for tp, offset in offsets.items()):
+            return False
+        for tp, offset in offsets.items():
+            for node in self.replicas.brokers[tp]:  # followers move their starts a little later
+                with suppress(OffsetOutOfRangeError, NotLeaderForPartitionError):
+                    await fetch_from(network_of(self.admin), node, tp, offset)
+                    return False
+        return True
 
     async def _compacted_keys(self, node: int, tp: TopicPartition, end: int) -> set[bytes]:
         valued: set[bytes] = set()

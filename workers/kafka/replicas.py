@@ -44,13 +44,19 @@ class Replicas:
         while await self._next_look() is None:
             pass
 
-    async def await_running_for(self, seconds: float) -> None:
-        """Wait until every replica has been seen to run, in sync, for so long without a break."""
+    async def run_for(self, seconds: float) -> bool:
+        """Watch every replica run, in sync, for so long. False, at once, if one does not."""
         await self._next_look()
         seen = 0.0
         while seen < seconds + self.period:  # a pause can hide between two looks
-            running = await self._next_look()
-            seen = 0.0 if running is None else seen + running
+            if (running := await self._next_look()) is None:
+                return False
+            seen += running
+        return True
+
+    async def await_running_for(self, seconds: float) -> None:
+        while not await self.run_for(seconds):
+            pass
 
     async def run(self) -> None:
         self._warm_at = time.monotonic() + self._warm_up
