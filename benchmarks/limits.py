@@ -35,7 +35,9 @@ def measured(home, name, deletion_bytes=1):
             longest = 0
             while not done.wait(0.02):
                 started = time.perf_counter()
-                assert worker.http("/v1/events", deletion)[0] == 200
+                while (status := worker.http("/v1/events", deletion)[0]) == 503:
+                    outcome["answer"] = "a deletion got 503, and was sent again"
+                assert status == 200
                 longest = max(longest, time.perf_counter() - started)
             return longest
 
@@ -95,6 +97,7 @@ def bodies(home):
     post(home, "within the limit: 100,000 bad items", oversize.array(b"0", size=199_998))
     stall(home, 16, 10)
     stall(home, 16, 15_000_000, chunked=True)
+    stall(home, 500, 300_000, declared=900_000)
     stall(home, 500, 300_000, 900_000)
     stall(home, 500, 300_000, 900_000, declared=900_000)
 
