@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from unlearnd.cli.terminal import spell_out_what_cannot_be_printed
 from unlearnd.schemas.errors import UnlearndError
 
 # Section -> command -> (module, summary). A module loads only when its command runs, so that
@@ -75,3 +76,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="unlearnd")
 def main() -> None:
     """Keep models current as records come and go, and prove that the deleted are gone."""
+    spell_out_what_cannot_be_printed()
