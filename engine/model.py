@@ -244,7 +244,7 @@ class Model:
             except RecordError as error:
                 raise ConfigError(
                     f"models.{self.name}: a stored record does not fit the new config: {error}. "
-                    "Put the feature back as it was, or remove it"
+                    "Put the feature back as it was, or remove it until its values are erased"
                 ) from None
 
 

@@ -20,6 +20,7 @@ from unlearnd.schemas.events import (
     BadEvent,
     Delete,
     Drop,
+    Event,
     Forget,
     Publish,
     decode_event,
@@ -81,6 +82,10 @@ class Shard:
                 name: Model(name, terms, self._commit, stored[name], now, erase_leftovers)
                 for name in sorted(names)
             }
+        if self.ledger.expired_to is None:  # an older journal, whose marks tell how far time came
+            ends = [model.suppressions.first_end for model in self.models.values()]
+            if (first := min(ends, default=math.inf)) < math.inf:
+                self.ledger.expired_to = min(first - terms.suppress_for, now)
 
     def apply(self, messages: Iterable[Message], now: float = math.inf) -> Applied:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
@@ -179,19 +184,13 @@ class Shard:
         now: float,
     ) -> None:
         event, at = decode_event(data), message.received_at
-        on_added_partition = message.partition not in (None, self.partition)
+        if message.partition not in (None, self.partition):
+            self._pass_on(event, data, message, strays)
+            return
         if event.model is None:
             assert isinstance(event, Forget)
-            if not (on_added_partition and message.forwarded):  # every shard has its own copy
-                self._forget_everywhere(event, message, strays, reached)
+            self._forget_everywhere(event, message, strays, reached)
             return
-        if on_added_partition and isinstance(event, Add) and event.readmit:
-            home = self.terms.partition_of(event.model)
-            raise BadEvent(
-                "wrong_partition",
-                "the topic has gained partitions, and an add with 'readmit' must arrive on its "
-                f"model's own: send it to partition {home}",
-            )
         model = self.models.get(event.model)
         if model is None:
             strays[self._home_of(event.model, isinstance(event, Add) and event.readmit)].append(
@@ -219,6 +218,26 @@ class Shard:
             case Drop():
                 model.drop(event, at)
 
+    def _pass_on(
+        self, event: Event, data: bytes, message: Message, strays: dict[int, list[bytes]]
+    ) -> None:
+        """An event on an added partition must not overtake those that wait on its model's own."""
+        if event.model is None:
+            assert isinstance(event, Forget)
+            if not message.forwarded:  # or every shard has its own copy
+                named = msgspec.json.encode(self._named(event))
+                for partition in range(self.terms.partitions):
+                    strays[partition].append(named)
+            return
+        home = self.terms.partition_of(event.model) if NAME.fullmatch(event.model) else 0
+        if isinstance(event, Add) and event.readmit:
+            raise BadEvent(
+                "wrong_partition",
+                "the topic has gained partitions, and an add with 'readmit' must arrive on its "
+                f"model's own: send it to partition {home}",
+            )
+        strays[home].append(data)
+
     def _home_of(self, model: str, readmits: bool) -> int:
         """The partition of a model that is not here."""
         home = self.terms.partition_of(model) if NAME.fullmatch(model) else self.partition
@@ -235,9 +254,7 @@ class Shard:
     def _forget_everywhere(
         self, event: Forget, message: Message, strays: dict[int, list[bytes]], reached: set[str]
     ) -> None:
-        subject = self._subject_of(event)
-        request = new_request() if event.request is None else event.request
-        event = Forget(target=subject.hex(), request=request, nonce=event.nonce)
+        subject, event = self._subject_of(event), self._named(event)
         if not message.forwarded:
             for partition in set(range(self.terms.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))
@@ -247,6 +264,11 @@ class Shard:
             if model.learner or model.dataset:
                 model.forget(event, subject, at, self._suppression_end(at), models)
                 reached.add(model.name)
+
+    def _named(self, event: Forget) -> Forget:
+        """As it goes to other shards: under one request name, and without its subject."""
+        request = new_request() if event.request is None else event.request
+        return Forget(target=self._subject_of(event).hex(), request=request, nonce=event.nonce)
 
     def _suppression_end(self, at: float) -> float:
         """It counts from a time that is known to have come, if the clock has gone back since."""

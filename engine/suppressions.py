@@ -25,6 +25,10 @@ class Suppressions:
     def ids(self) -> Collection[bytes]:
         return self._ids.keys()
 
+    @property
+    def first_end(self) -> float:
+        return min(map(_end, self._ids.values()), default=math.inf)
+
     def blocks_subject(self, subject: bytes | None) -> bool:
         return subject in self._subjects
 

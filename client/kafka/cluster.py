@@ -1,6 +1,7 @@
 """Connections to a cluster, with its security settings, and errors that name the fix."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
@@ -139,12 +140,15 @@ async def read_until(consumer: Any, ends: Mapping[TopicPartition, int]) -> Async
 
     It goes by the consumer's position, since the last offset is often a marker, not a record.
     """
+    reached, deadline = None, 0.0
     while True:
         async with asyncio.timeout(TIMEOUT):
-            records: list[Any] = []
-            while not records:
-                if all([await consumer.position(tp) >= end for tp, end in ends.items()]):
-                    return
-                fetched = await consumer.getmany(timeout_ms=5)
-                records = [record for batch in fetched.values() for record in batch]
-        yield records
+            positions = {tp: await consumer.position(tp) for tp in ends}
+        if all(positions[tp] >= end for tp, end in ends.items()):
+            return
+        if positions != reached:  # a long run of markers is progress too
+            reached, deadline = positions, time.monotonic() + TIMEOUT
+        elif time.monotonic() > deadline:
+            raise TimeoutError
+        if fetched := await consumer.getmany(timeout_ms=5):
+            yield [record for batch in fetched.values() for record in batch]

@@ -68,3 +68,16 @@ def test_releases_and_erasures_do_not_wait_for_a_clock_that_went_back(back):
     assert kinds(service.wait(1)) == ["release", "receipt"]
     service.wait(10)
     assert [statement.through_sequence for statement in service.erase()] == [2]
+
+
+def test_the_first_start_after_an_upgrade_may_be_the_one_with_a_wrong_clock(service):
+    service.send(delete(1))
+    ledger = json.loads(service.entries[b"shard/*/"])
+    del ledger["expired_to"]
+    service.entries[b"shard/*/"] = json.dumps(ledger).encode()
+    service.now += 100 * DAY
+    service.restart()
+    service.send(add(50))
+    tick(service)
+    service.now -= 100 * DAY
+    assert [rejection.code for rejection in service.send(add(1))] == ["suppressed"]

@@ -171,4 +171,4 @@ def test_every_start_warns_of_topics_that_are_weaker_than_the_cluster_allows(dep
     deployment.configure(small_models("m"))
     log = deployment.start().log.read_text()
     assert f"should have 3 replicas, but {deployment.prefix}.events has 2" in log
-    assert f"{deployment.prefix}.journal --add-config delete.retention.ms=7776000000" in log
+    assert f"{deployment.prefix}.journal --add-config delete.retention.ms=1209600000" in log

@@ -84,8 +84,8 @@ def test_the_fix_for_kafkas_tiered_storage_deletes_what_was_uploaded():
     assert judge(described("events", tiered))[1] == {"unlearnd.events": fix}
 
 
-def test_the_journal_keeps_tombstones_for_90_days_and_an_older_one_is_accepted():
-    assert judge(wanted_settings(CONFIG))[0].tombstones_kept == 90 * 86400
+def test_the_journal_keeps_tombstones_for_14_days_and_an_older_one_is_accepted():
+    assert judge(wanted_settings(CONFIG))[0].tombstones_kept == 14 * 86400
     assert wanted_settings(CONFIG)["models"]["delete.retention.ms"] == "86400000"
     assert judge(described("journal", {"delete.retention.ms": "86400000"}))[1] == {}
 

@@ -38,12 +38,13 @@ class Intake:
     async def seek(self, cluster: Cluster, shard: Shard, skip_lost_events: bool) -> None:
         tp, position = self.tp, shard.position(self.tp.partition)
         async with cluster.consumer(isolation_level="read_uncommitted") as offsets:
-            for _ in range(3):
+            deadline = time.monotonic() + TIMEOUT
+            while True:
                 start = (await offsets.beginning_offsets([tp]))[tp]
                 end = (await offsets.end_offsets([tp]))[tp]
-                if position is None or position <= end:
+                if position is None or position <= end or time.monotonic() > deadline:
                     break
-                await asyncio.sleep(1)  # a broker that has just woken may answer from the past
+                await asyncio.sleep(1)  # a deposed leader has a shorter log
         if position is not None and not start <= position <= end:
             if not skip_lost_events:
                 raise StorageError(

@@ -52,6 +52,8 @@ class KafkaJournal:
         tp, started = self._own(self._topics.journal), time.monotonic()
         # Our own write marks the end. A broker that only thinks it leads would name an early one.
         [written] = await self._transact(Commit({_END_OF_RESTORE: b"{}"}))
+        if written.offset < 0:  # as when a broker acknowledges a repeated batch
+            raise ConnectionError("the broker did not say where the journal ends")
         entries: dict[bytes, bytes] = {}
         async with self._cluster.consumer(tp, max_partition_fetch_bytes=2**23) as consumer:
             async for records in read_until(consumer, {tp: written.offset}):

@@ -72,14 +72,14 @@ class Readback:
                 valued |= await self._compacted_keys(node, tp, end)
                 checked.add(node)
             except NotLeaderForPartitionError:
-                # Some clusters let only leaders be read. The others then get the time to compact.
+                # Some clusters let only leaders be read. Each follower gets the time to compact.
                 if node in refused and not self.replicas.obstacles:
                     checked.add(node)
                 else:
                     await self.replicas.await_running_for(
                         self.delays.roll + self.delays.cleaner_backoff
                     )
-                    refused = unchecked
+                    refused.add(node)
             except DENIED:
                 raise
             except (_NotCompacted, KafkaError):

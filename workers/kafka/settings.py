@@ -12,7 +12,9 @@ from unlearnd.workers.catalog import REJECTIONS_KEPT
 
 Settings = Mapping[str, Mapping[str, str]]  # by the topic's role: "events", "journal", …
 
-JOURNAL_TOMBSTONES_KEPT = 90 * 86400  # seconds; a replica that is away for longer misses deletions
+# Seconds. A replica that is away for longer misses deletions, which a restore and erasure then
+# mend. Kafka keeps each commit's marker for as long, and every restore has to read past those.
+JOURNAL_TOMBSTONES_KEPT = 14 * 86400
 
 _MESSAGE_BYTES = 1_048_588  # Kafka's default
 _DELAYS = ("segment.ms", "max.compaction.lag.ms", "file.delete.delay.ms")
