@@ -47,7 +47,8 @@ def array_items(array: bytes, most: int | None) -> list[bytes] | None:
 def masked(data: bytes) -> bytes:
     """Strict JSON of the same length in place of NaN, infinity and halves of surrogate pairs."""
     for spelling, stand_in in _STAND_INS.items():
-        data = data.replace(spelling, stand_in)
+        if spelling[1:2] in data:  # a search for one byte is many times quicker
+            data = data.replace(spelling, stand_in)
     return data
 
 
