@@ -22,6 +22,8 @@ from support.broker import QUICK, QUICK_FAILOVER, Broker, Brokers
 from support.faults import FaultRun, faults_of, worker_faults
 
 LONGEST_OUTAGE = 30  # seconds without receipts, while two of three brokers run
+# A commit waits this long for a broker that hangs while it is sent the transaction's marker.
+SHORTER_REQUESTS = {"request.timeout.ms": 15_000}
 
 ON_A_CLUSTER = ["hang a broker"] * 36 + ["kill a broker"] * 16 + ["rolling restart"] * 6
 CAMPAIGNS = {
@@ -32,7 +34,7 @@ CAMPAIGNS = {
     ),
     # These notice each other's failures at Kafka's default pace.
     "three-brokers": (
-        lambda home: Brokers(home, settings=QUICK),
+        lambda home: Brokers(home, settings=QUICK | SHORTER_REQUESTS),
         worker_faults(kafka=True) * 22 + ON_A_CLUSTER,
     ),
 }
