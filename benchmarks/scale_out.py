@@ -58,7 +58,7 @@ def takeovers(home, broker, rows):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, top_speed=True) as broker:
         home, rows = Path(folder), adult.records()
         rates = {count: throughput(home / str(count), broker, rows, count) for count in (1, 2)}
         print("| Workers for 20 models | Events a second | Against one |\n|---|--:|--:|")

@@ -135,5 +135,5 @@ def main(home, broker):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Broker(folder) as running:
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, top_speed=True) as running:
         main(Path(folder), running)

@@ -73,7 +73,7 @@ class Container:
 def start_kafka(kafka, stack):
     """As the official image does it: its own wrapper turns the environment into properties."""
     jars = support.broker.jars(Path(support.broker.__file__).with_name("pom.xml"))
-    java = [*support.broker.JAVA, "-cp", f"{jars}/*"]
+    java = [*support.broker.JAVA, *support.broker.BRIEF, "-cp", f"{jars}/*"]
     (empty := kafka.home / "empty").mkdir()
     setup = ["kafka.docker.KafkaDockerWrapper", "setup", "-D", empty, "-M", empty, "-F", kafka.home]
     assert kafka.start(stack, java + setup).wait() == 0, kafka.log.read_text()

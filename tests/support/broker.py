@@ -23,7 +23,12 @@ from support.processes import eventually, free_port, listening
 
 USER, PASSWORD = "unlearnd", "test-password"
 JAVA = ["java", "-XX:+UseSerialGC", "-Xms256m", "-Xmx1g", "-Dlog4j2.level=WARN"]
-BRIEF = "-XX:TieredStopAtLevel=1"  # starts faster, and peaks lower
+# For a JVM with a short life: it starts with half the work, and its top speed is lower.
+BRIEF = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+]
 
 # What Kafka's own sample config changes from the defaults, besides its addresses and its folder.
 SINGLE_NODE = {
@@ -73,10 +78,12 @@ class Broker:
     """A broker with Kafka's default settings, but for those given.
 
     Anyone may do anything at `address`. With `secure`, `secure_address` takes SASL over TLS and
-    obeys ACLs. `cluster` is the `Brokers` that it is a `node` of.
+    obeys ACLs. `cluster` is the `Brokers` that it is a `node` of. A benchmark wants `top_speed`.
     """
 
-    def __init__(self, home, port=None, settings=None, secure=False, cluster=None, node=1):
+    def __init__(
+        self, home, port=None, settings=None, secure=False, cluster=None, node=1, top_speed=False
+    ):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.node = node
@@ -101,15 +108,15 @@ class Broker:
         self._properties = self.home / "server.properties"
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
         self._java = [*JAVA, "-cp", f"{jars(Path(__file__).with_name('pom.xml'))}/*"]
-        self._java += [BRIEF] * bool(cluster)  # three optimising compilers would hog the cores
+        self._server = self._java if top_speed else self._java + BRIEF
         id = cluster.id if cluster else new_cluster_id()
         tool = ["kafka.tools.StorageTool", "format", "-t", id, "-c", self._properties]
-        formatted = subprocess.run([*self._java, BRIEF, *tool], capture_output=True, text=True)
+        formatted = subprocess.run([*self._java, *BRIEF, *tool], capture_output=True, text=True)
         assert formatted.returncode == 0, formatted.stdout + formatted.stderr
 
     def launch(self):
         with (self.home / "broker.out").open("a") as log:
-            command = [*self._java, "kafka.Kafka", self._properties]
+            command = [*self._server, "kafka.Kafka", self._properties]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def await_listening(self):
@@ -128,7 +135,7 @@ class Broker:
     def tool(self, main):
         """The shell command for one of Kafka's own tools, such as TopicCommand."""
         main = main if "." in main else f"org.apache.kafka.tools.{main}"
-        return shlex.join([*self._java, BRIEF, main])
+        return shlex.join([*self._java, *BRIEF, main])
 
     def kill(self):
         if self.process:

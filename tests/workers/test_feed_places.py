@@ -70,7 +70,7 @@ SETTINGS = {
 
 
 def group_tool(broker, *arguments):
-    tool = shlex.split(broker.tool("consumer.group.ConsumerGroupCommand"))
+    tool = shlex.split(broker.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"))
     command = [*tool, "--bootstrap-server", broker.address, *arguments]
     subprocess.run(command, check=True, capture_output=True)
 

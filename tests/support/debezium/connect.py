@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.broker import JAVA, jars
+from support.broker import BRIEF, JAVA, jars
 from support.processes import eventually, free_port
 
 WORKER = """\
@@ -65,7 +65,7 @@ def kafka_connect(home, broker, database, connectors):
         return int(slots) == len(connectors)
 
     libraries = jars(Path(__file__).with_name("pom.xml"))
-    java = [*JAVA, "-XX:TieredStopAtLevel=1", "-cp", f"{libraries}/*"]
+    java = [*JAVA, *BRIEF, "-cp", f"{libraries}/*"]
     output = home / "connect.out"
     with output.open("w") as log:
         command = [*java, "org.apache.kafka.connect.cli.ConnectStandalone", *files]
