@@ -30,6 +30,7 @@ class Privacy(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     delta: Probability
     releases: Count
     records: Count | None = None  # a public, rough size; never counted from the data
+    per_subject: Count | None = None  # the budget then protects a person with up to so many records
 
 
 class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -157,6 +158,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     erase_within: str = "24h"
     suppress_for: str = "90d"
     stall_after: str = "60s"
+    ignore_case: bool = False  # of ids and subjects
     kafka: KafkaConfig = KafkaConfig()
 
     def __post_init__(self) -> None:
