@@ -13,6 +13,7 @@ from unlearnd.client.files import FileError, FileRow, ReadOptions, needed_column
 from unlearnd.client.files.records import id_prefix
 from unlearnd.schemas.config_file import load_model
 from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.keys import canonical
 
 _WATCHED_IDS = 500_000  # repeats are looked for among this many, to keep memory bounded
 
@@ -30,9 +31,9 @@ class _Sent:
         for row in rows:
             if (shift := row.line - self.rows) != self._shifts[-1][1]:
                 self._shifts.append((self.rows, shift))
-            self.repeats += hash(row.id) in self._ids
+            self.repeats += (id := hash(canonical(row.id))) in self._ids
             if len(self._ids) < _WATCHED_IDS:
-                self._ids.add(hash(row.id))
+                self._ids.add(id)
             self.rows += 1
             yield Row(row.id, row.record, row.subject)
 
@@ -76,7 +77,8 @@ def add(
             prefix = id_prefix(table)
         rows = sent.watch(read_rows(table, settings, prefix))
         try:
-            rejections = client.add_many(model, rows, readmit=readmit)
+            returned = client.readmit(model, rows) if readmit else None
+            rejections = returned.rejections if returned else client.add_many(model, rows)
         except FileError:
             if sent.rows:
                 say("The rows before this error may have gone in; sending them again is harmless.")
@@ -89,5 +91,12 @@ def add(
         say(f"{count(sent.repeats, 'row')} repeated an id, and replaced the earlier row.")
     ids = "" if settings.id else f" Their ids are {prefix}:ROW, counted from 1."
     say(f"Added {count(added, 'row')} to {model!r}.{ids}")
+    if returned and returned.records:
+        people = "1 person" if returned.people == 1 else f"{returned.people:,} people"
+        say(
+            f"Readmitted {count(returned.records, 'row')} of {people}, deleted or forgotten before."
+        )
+    elif returned:
+        say("Readmitted no rows: none of those that went in had been deleted or forgotten.")
     if settings.privacy:
         say(f"The model is private: `unlearnd publish {model}` spends one of its releases.")

@@ -31,7 +31,7 @@ COMMANDS = {
     },
     "Prove it": {
         "receipts": ("receipts", "Find receipts and their erasure statements."),
-        "verify": ("receipts", "Check a receipt: unlearned, erased or overdue."),
+        "verify": ("verify", "Check a receipt: unlearned, erased or overdue."),
         "audit": ("audit", "Test the guarantee on your own data."),
     },
     "Operate": {

@@ -52,6 +52,11 @@ def status(client: Client, as_json: bool) -> None:
             console.print(f"{entry.name} has records, but no section in the config.")
         if entry.reason:
             console.print(f"{entry.name} is withdrawn: {entry.reason}.")
+        if entry.live and entry.live.as_typed:
+            console.print(
+                f"{entry.name} finds {entry.live.as_typed:,} of its records only by their keys as "
+                "first typed. Add them again to move them to canonical keys."
+            )
         if entry.privacy:
             budget = f"{entry.spent} of {entry.privacy.releases} releases"
             console.print(f"{entry.name} has spent {budget} at ε = {entry.privacy.epsilon:g}.")

@@ -1,12 +1,14 @@
 """Commands that send a request and wait for its outcome."""
 
+import os
+import shlex
 from collections import Counter
 
 import click
 
 from unlearnd.cli.options import print_signed, service
 from unlearnd.client import Client, NoModel
-from unlearnd.schemas.outputs import Withdrawal
+from unlearnd.schemas.outputs import Receipt, Withdrawal
 
 _request = click.option("--request", help="Your name for it, such as a ticket.  [default: random]")
 
@@ -18,10 +20,12 @@ _request = click.option("--request", help="Your name for it, such as a ticket.  
 @service
 def delete(client: Client, model: str, ids: tuple[str, ...], request: str | None) -> None:
     """Delete records by id, and print their receipts as JSON lines."""
+    _warn_of_files(ids, f"delete {model}")
     receipts = client.delete_many(model, ids, request=request)
     print_signed(receipts)
     if unknown := sum(not receipt.removed for receipt in receipts):
         click.echo(f"Note: {model} did not hold {unknown} of the {len(ids)} ids.", err=True)
+    _warn_of_old_keys(receipts)
 
 
 @click.command()
@@ -36,6 +40,7 @@ def forget(
 
     Exits with 1 if nothing was found for a subject while some records have no subject.
     """
+    _warn_of_files(subjects, "forget")
     receipts = client.forget_many(subjects, model=model, request=request)
     print_signed(receipts)
     unattributed = {r.model: r.unattributed for r in receipts if r.unattributed}
@@ -45,6 +50,7 @@ def forget(
             "they are; delete those by id.",
             err=True,
         )
+    _warn_of_old_keys(receipts)
     removed: Counter[str | None] = Counter()
     for receipt in receipts:
         removed[receipt.target] += receipt.removed
@@ -74,3 +80,30 @@ def publish(client: Client, model: str) -> None:
 def drop(client: Client, model: str, request: str | None) -> None:
     """Erase all of a model's records and withdraw it. Receipts and suppressions stay."""
     print_signed([client.drop(model, request=request)])
+
+
+def _warn_of_files(keys: tuple[str, ...], command: str) -> None:
+    for key in keys:
+        if key == "-":
+            what, source = "is taken as a name, and standard input is not read", ""
+        elif os.path.isfile(key):
+            what, source = (
+                "is a file, but is taken as a name and not read",
+                f" < {shlex.quote(key)}",
+            )
+        else:
+            continue
+        click.echo(
+            f"Warning: {key!r} {what}. For a list with a name on each line, run:\n"
+            f"  xargs -d '\\n' unlearnd {command} --{source}",
+            err=True,
+        )
+
+
+def _warn_of_old_keys(receipts: list[Receipt]) -> None:
+    for name, count in {r.model: r.as_typed for r in receipts if r.as_typed}.items():
+        click.echo(
+            f"Warning: {count:,} records of {name} are from before keys were canonical, and are "
+            "found only as they were first typed. Add them again, and then repeat this request.",
+            err=True,
+        )

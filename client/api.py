@@ -2,28 +2,30 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, Self
 
 import msgspec
 
-from unlearnd.client.encoding import Row, add_events, batches, encode_event
+from unlearnd.client.encoding import Key, Row, add_event, add_events, batches, encode_event
 from unlearnd.client.errors import NoModel, Rejected
-from unlearnd.client.exchange import Exchange
+from unlearnd.client.exchange import Exchange, Readmission
 from unlearnd.client.follow import Follower, usable_model
 from unlearnd.client.http import HttpTransport, model_path
 from unlearnd.client.model import Model
+from unlearnd.client.proof import Verdict, authenticate, judge, targets_by_model
 from unlearnd.client.transport import Transport
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
-from unlearnd.schemas.events import Add, Delete, Drop, Event, Forget, new_request
+from unlearnd.schemas.events import MAX_TARGETS, Delete, Drop, Event, Forget, new_request
+from unlearnd.schemas.keys import sendable
 from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version, decode_version
 from unlearnd.schemas.signing import PublicKeys
-from unlearnd.schemas.status import Search, Status
+from unlearnd.schemas.status import Holdings, Search, Status
 
 DEFAULT_URL = "http://127.0.0.1:8350"
-Key = str | int
 
 
 class AsyncClient:
@@ -75,7 +77,7 @@ class AsyncClient:
         The embedded service raises `Rejected` here. With Kafka a rejection comes later, on its
         topic; `add_many` waits for those.
         """
-        event = Add(model=model, id=id, record=dict(record), subject=subject, readmit=readmit)
+        event = add_event(model, Row(id, record, subject), readmit=readmit)
         for rejection in (await self._transport.send([encode_event(event)])).rejected:
             raise Rejected(rejection)
 
@@ -86,10 +88,11 @@ class AsyncClient:
 
         Returns the rejections; each one's `index` is its row's place in `rows`.
         """
-        async with aclosing(self.exchange()) as exchange:
-            for batch in batches(add_events(model, rows, exchange.request, readmit)):
-                await exchange.send(batch)
-            return await exchange.loaded(model)
+        return await self._load(model, rows, readmit=readmit)
+
+    async def readmit(self, model: str, rows: Iterable[Row]) -> Readmission:
+        """As `add_many` with `readmit`, and count what came back."""
+        return Readmission.of(await self._load(model, rows, readmit=True, reply=True))
 
     async def delete(self, model: str, id: Key, *, request: str | None = None) -> Receipt:
         return (await self.delete_many(model, [id], request=request))[0]
@@ -99,7 +102,9 @@ class AsyncClient:
     ) -> list[Receipt]:
         """Delete records under one request. Each id gets a receipt."""
         request = request or new_request()
-        return await self.erase([Delete(model=model, id=id, request=request) for id in ids])
+        return await self.erase(
+            [Delete(model=model, id=sendable(id), request=request) for id in ids]
+        )
 
     async def forget(
         self, subject: Key, *, model: str | None = None, request: str | None = None
@@ -111,7 +116,8 @@ class AsyncClient:
         self, subjects: Iterable[Key], *, model: str | None = None, request: str | None = None
     ) -> list[Receipt]:
         request = request or new_request()
-        return await self.erase([Forget(model=model, subject=s, request=request) for s in subjects])
+        keys = map(sendable, subjects)
+        return await self.erase([Forget(model=model, subject=k, request=request) for k in keys])
 
     async def drop(self, model: str, *, request: str | None = None) -> Receipt:
         """Erase all of a model's records, and withdraw it."""
@@ -166,7 +172,27 @@ class AsyncClient:
 
         The conditions are `request`, `subject`, `id`, `model`, `since` and `last`.
         """
-        return await self._http("receipts").search(msgspec.convert(conditions, Search))
+        search = msgspec.convert({k: sendable(v) for k, v in conditions.items()}, Search)
+        return await self._http("receipts").search(search)
+
+    async def verify(
+        self, documents: Iterable[bytes | Receipt | Statement], keys: PublicKeys | None = None
+    ) -> list[Verdict]:
+        """Judge receipts as `unlearnd verify` does, with what the service knows now.
+
+        Raises `Forgery` for one that `keys`, or by default the service's, did not sign.
+        """
+        keys = keys or await self.keys()
+        signed = authenticate(documents, keys)
+        receipts = [document for document in signed if isinstance(document, Receipt)]
+        for request in {receipt.request for receipt in receipts}:
+            found = await self.receipts(request=request)
+            signed += authenticate((d for d in found if isinstance(d, Statement)), keys)
+        held = {}
+        for model, targets in targets_by_model(receipts).items():
+            with suppress(UnlearndError):  # the verdict then says that it is not known
+                held[model] = await self._held(model, targets)
+        return judge(signed, time.time(), held)
 
     async def status(self) -> Status:
         return await self._http("status").call("/v1/status", Status)
@@ -180,6 +206,20 @@ class AsyncClient:
 
     def exchange(self, request: str | None = None) -> Exchange:
         return Exchange(self._transport, request or new_request(), self._timeout)
+
+    async def _load(self, model: str, rows: Iterable[Row], **fields: bool) -> list[Rejection]:
+        async with aclosing(self.exchange()) as exchange:
+            for batch in batches(add_events(model, rows, exchange.request, **fields)):
+                await exchange.send(batch)
+            return await exchange.loaded(model)
+
+    async def _held(self, model: str, targets: Sequence[str]) -> set[str]:
+        held: set[str] = set()
+        for start in range(0, len(targets), MAX_TARGETS):
+            asked = Holdings(model=model, targets=tuple(targets[start : start + MAX_TARGETS]))
+            body = msgspec.json.encode(asked)
+            held.update(await self._http("verify").call("/v1/holdings", dict[str, int], body))
+        return held
 
     def _http(self, what: str) -> HttpTransport:
         if not isinstance(self._transport, HttpTransport):

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from unlearnd.client.api import AsyncClient
 from unlearnd.client.encoding import Row, add_events, batches
+from unlearnd.client.exchange import Readmission
 from unlearnd.schemas.outputs import Rejection
 
 P = ParamSpec("P")
@@ -52,6 +53,7 @@ class Client:
     latest_bytes = _blocking(AsyncClient.latest_bytes)
     follow = _blocking(AsyncClient.follow)
     receipts = _blocking(AsyncClient.receipts)
+    verify = _blocking(AsyncClient.verify)
     status = _blocking(AsyncClient.status)
     keys = _blocking(AsyncClient.keys)
     describe = _blocking(AsyncClient.describe)
@@ -60,13 +62,11 @@ class Client:
         self, model: str, rows: Iterable[Row], *, readmit: bool = False
     ) -> list[Rejection]:
         """As `AsyncClient.add_many`. Rows are read in the calling thread, as a cursor may need."""
-        exchange = self._client.exchange()
-        try:
-            for batch in batches(add_events(model, rows, exchange.request, readmit)):
-                self._run(exchange.send(batch))
-            return self._run(exchange.loaded(model))
-        finally:
-            self._run(exchange.aclose())
+        return self._load(model, rows, readmit=readmit)
+
+    def readmit(self, model: str, rows: Iterable[Row]) -> Readmission:
+        """As `add_many` with `readmit`, and count what came back."""
+        return Readmission.of(self._load(model, rows, readmit=True, reply=True))
 
     def close(self) -> None:
         if not self._loop.is_closed():
@@ -78,6 +78,15 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _load(self, model: str, rows: Iterable[Row], **fields: bool) -> list[Rejection]:
+        exchange = self._client.exchange()
+        try:
+            for batch in batches(add_events(model, rows, exchange.request, **fields)):
+                self._run(exchange.send(batch))
+            return self._run(exchange.loaded(model))
+        finally:
+            self._run(exchange.aclose())
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)

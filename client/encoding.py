@@ -3,20 +3,26 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
+from decimal import Decimal
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import msgspec
 
 from unlearnd.client.frames import frame_records
 from unlearnd.schemas.events import Add, Event
+from unlearnd.schemas.keys import Restored, sendable
 
 _BATCH_BYTES = 900_000
 
 
+Key = str | int | float | Decimal | UUID
+
+
 class Row(NamedTuple):
-    id: str | int
+    id: Key
     record: Mapping[str, Any]
-    subject: str | int | None = None
+    subject: Key | None = None
 
 
 def _plain(value: Any) -> Any:
@@ -48,14 +54,27 @@ def frame_rows(frame: Any, id: str | None = None, subject: str | None = None) ->
         yield Row(record[id] if id else label, record, record.get(subject) if subject else None)
 
 
-def add_events(model: str, rows: Iterable[Row], request: str, readmit: bool) -> Iterator[Add]:
+def add_event(model: str, row: Row, **fields: Any) -> Add:
+    id, record, subject = Row(*row)
+    return Add(
+        model=model,
+        id=sendable(id),
+        record=dict(record),
+        subject=sendable(subject),
+        former_id=_former(id),
+        former_subject=_former(subject),
+        **fields,
+    )
+
+
+def _former(key: object) -> str | None:
+    return key.former or None if isinstance(key, Restored) else None
+
+
+def add_events(model: str, rows: Iterable[Row], request: str, **fields: Any) -> Iterator[Add]:
     """Each add is a numbered part of the request, so that a rejection leads back to its row."""
     for place, row in enumerate(rows):
-        id, record, subject = Row(*row)
-        part = f"{request}/{place}"
-        yield Add(
-            model=model, id=id, record=dict(record), subject=subject, readmit=readmit, request=part
-        )
+        yield add_event(model, row, request=f"{request}/{place}", **fields)
 
 
 def batches(events: Iterable[Event]) -> Iterator[list[bytes]]:

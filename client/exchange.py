@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -15,6 +16,17 @@ from unlearnd.client.transport import Outcome, Poll, Transport
 from unlearnd.schemas.events import BadEvent, Delete, Drop, Forget, Publish, check_size, reject
 from unlearnd.schemas.outputs import Receipt, Rejection, Version, decode_version
 from unlearnd.schemas.status import Ack
+
+
+class Readmission(NamedTuple):
+    rejections: list[Rejection]
+    records: int  # that had been deleted or forgotten, and are back
+    people: int  # whose they are; a record with no subject counts as one
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Rejection]) -> Self:
+        returned = [whose for outcome in outcomes for whose in outcome.held or ()]
+        return cls([o for o in outcomes if o.held is None], len(returned), len(set(returned)))
 
 
 class Exchange:

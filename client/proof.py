@@ -1,27 +1,54 @@
 """Checks receipts and erasure statements, with no need to trust whoever handed them over."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import Delete, Drop, Forget, Resume
-from unlearnd.schemas.outputs import Receipt, Statement, decode_output
+from unlearnd.schemas.outputs import Receipt, Statement, as_published, decode_output
 from unlearnd.schemas.signing import Forgery, PublicKeys
 from unlearnd.schemas.times import instant
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a receipt proves, and what it does not."""
+
     receipt: Receipt
     statement: Statement | None
     state: Literal["unlearned", "erased", "overdue"]
+    lacking: tuple[str, ...] = ()  # models that the request reached, whose receipts are not here
+    readmitted: bool | None = None  # None if no service has said
+
+    @property
+    def incomplete(self) -> bool:
+        return bool(self.receipt.unattributed or self.receipt.as_typed or self.lacking)
+
+    @property
+    def late(self) -> bool:
+        return self.statement is not None and self.statement.erased_at > self.receipt.erase_by
+
+    @property
+    def buts(self) -> list[str]:
+        found = {"INCOMPLETE": self.incomplete, "LATE": self.late, "READMITTED": self.readmitted}
+        return [f"BUT {word}" for word, holds in found.items() if holds]
+
+    @property
+    def endings(self) -> list[str]:
+        """What a reader must not miss."""
+        nothing_held = not (self.receipt.removed or self.incomplete or self.readmitted)
+        return ["NOTHING HELD"] * nothing_held + self.buts
 
 
-def authenticate(documents: Iterable[bytes], keys: PublicKeys) -> list[Receipt | Statement]:
+def authenticate(
+    documents: Iterable[bytes | Receipt | Statement], keys: PublicKeys
+) -> list[Receipt | Statement]:
     """Decode receipts and statements, or raise `Forgery` for one that `keys` did not sign."""
     signed: list[Receipt | Statement] = []
-    for number, data in enumerate(documents, 1):
+    for number, document in enumerate(documents, 1):
+        data = as_published(document) if isinstance(document, Receipt | Statement) else document
         try:
             if not isinstance(output := decode_output(data), Receipt | Statement):
                 raise UnlearndError("not a receipt or an erasure statement")
@@ -34,21 +61,44 @@ def authenticate(documents: Iterable[bytes], keys: PublicKeys) -> list[Receipt |
     return signed
 
 
-def judge(signed: Iterable[Receipt | Statement], now: float) -> list[Verdict]:
-    """Pair each authentic receipt with the first statement that covers it."""
+def judge(
+    signed: Iterable[Receipt | Statement],
+    now: float,
+    held: Mapping[str, Container[str]] | None = None,
+) -> list[Verdict]:
+    """Pair each authentic receipt with the first statement that covers it.
+
+    `held` has the targets that each model has records of now, where the service has said.
+    """
     documents = list(signed)
+    receipts = [document for document in documents if isinstance(document, Receipt)]
     statements = [document for document in documents if isinstance(document, Statement)]
     statements.sort(key=lambda statement: statement.erased_at)
-    verdicts = []
-    for receipt in (document for document in documents if isinstance(document, Receipt)):
+    present = {(r.request, r.nonce, r.target, r.model) for r in receipts}
+
+    def verdict(receipt: Receipt) -> Verdict:
         statement = next((s for s in statements if _covers(s, receipt)), None)
-        late = now > instant(receipt.erase_by)
-        verdicts.append(
-            Verdict(
-                receipt, statement, "erased" if statement else "overdue" if late else "unlearned"
-            )
+        overdue = now > instant(receipt.erase_by)
+        event = receipt.request, receipt.nonce, receipt.target
+        readmitted = None if receipt.target else False
+        if held and receipt.model in held:
+            readmitted = any(target in held[receipt.model] for target in _targets(receipt))
+        return Verdict(
+            receipt,
+            statement,
+            "erased" if statement else "overdue" if overdue else "unlearned",
+            lacking=tuple(m for m in receipt.models or () if (*event, m) not in present),
+            readmitted=readmitted,
         )
-    return verdicts
+
+    return list(map(verdict, receipts))
+
+
+def targets_by_model(receipts: Iterable[Receipt]) -> dict[str, list[str]]:
+    targets: dict[str, list[str]] = defaultdict(list)
+    for receipt in receipts:
+        targets[receipt.model] += _targets(receipt)
+    return targets
 
 
 def repeat_events(
@@ -66,9 +116,16 @@ def repeat_events(
             events.append(Drop(model=model, resume=resume, request=request))
         else:
             kind = Delete if receipt.op == "delete" else Forget
-            events.append(kind(model=model, target=receipt.target, resume=resume, request=request))
-    everywhere = {receipt.target for receipt in receipts if receipt.models is not None}
-    return [*events, *(Forget(target=target, request=request) for target in everywhere)]
+            target, aliases = receipt.target, receipt.aliases
+            events.append(
+                kind(model=model, target=target, aliases=aliases, resume=resume, request=request)
+            )
+    everywhere = {(r.target, r.aliases) for r in receipts if r.models is not None}
+    return [*events, *(Forget(target=t, aliases=a, request=request) for t, a in everywhere)]
+
+
+def _targets(receipt: Receipt) -> tuple[str, ...]:
+    return (receipt.target, *receipt.aliases) if receipt.target else ()
 
 
 def _covers(statement: Statement, receipt: Receipt) -> bool:

@@ -1,14 +1,21 @@
 """Which records a model holds, and whose they are. Their values live in the journal."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from unlearnd.engine.journal import Commit
+from unlearnd.engine.keys import Hashed
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
 
 _DIGEST_BYTES = 15  # with a subject's hash it fills a 64-byte object exactly
+_Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's id, and its subject
+_NO_ALIASES: _Aliases = ((), ())
+_AS_TYPED: _Aliases = (None, ())
+
+encode_record = msgspec.json.Encoder(order="deterministic").encode  # equal records, equal bytes
 
 
 def record_digest(stored: bytes) -> bytes:
@@ -20,14 +27,46 @@ def fingerprint(id: bytes, tag: bytes) -> int:
     return int.from_bytes(id + tag[:_DIGEST_BYTES])
 
 
+class _Index:
+    """From a hash to ids. Most hashes have one id, which then needs no set."""
+
+    def __init__(self) -> None:
+        self._ids: dict[bytes, bytes | set[bytes]] = {}
+
+    def __getitem__(self, key: bytes) -> set[bytes]:
+        found = self._ids.get(key, set())
+        return {found} if isinstance(found, bytes) else found
+
+    def add(self, key: bytes, id: bytes) -> None:
+        if (found := self._ids.get(key)) is None:
+            self._ids[key] = id
+        elif isinstance(found, bytes):
+            self._ids[key] = {found, id}
+        else:
+            found.add(id)
+
+    def remove(self, key: bytes, id: bytes) -> None:
+        if isinstance(found := self._ids[key], set) and len(found) > 1:
+            found.remove(id)
+        else:
+            del self._ids[key]
+
+    @property
+    def most(self) -> int:
+        return max(map(len, map(self.__getitem__, self._ids)), default=0)
+
+
 class Dataset:
     def __init__(self, model: str, commit: Commit, keep_values: bool) -> None:
         self._prefix = journal_key(RECORD, model)
         self._commit = commit
         self._tags: dict[bytes, bytes] = {}  # id -> the record's digest, then its subject
-        self._owned: dict[bytes, bytes | set[bytes]] = {}  # most subjects have one id
+        self._aliases: dict[bytes, _Aliases] = {}  # by id, for those that have any
+        self._by_subject = _Index()  # with its aliases
+        self._by_alias = _Index()  # of the id
         self._stored: dict[bytes, bytes] | None = {} if keep_values else None
         self.unattributed = 0
+        self.as_typed = 0  # records that are still under the keys of format 1
         self.digest = 0
 
     def __len__(self) -> int:
@@ -36,51 +75,90 @@ class Dataset:
     def __contains__(self, id: bytes) -> bool:
         return id in self._tags
 
+    @property
+    def most_per_subject(self) -> int:
+        return self._by_subject.most
+
     def ids(self) -> list[bytes]:
         return list(self._tags)
 
-    def ids_of(self, subject: bytes) -> list[bytes]:
-        owned = self._owned.get(subject, set())
-        return [owned] if isinstance(owned, bytes) else sorted(owned)
+    def find(self, id: Hashed) -> list[bytes]:
+        """The records with this id. Format 1 may hold one for each of its spellings."""
+        found = {spelling for spelling in id.spellings if spelling in self._tags}
+        if self._aliases:
+            found |= self._by_alias[id.target]  # an old receipt's target is the id as typed
+            if id.former and self._aliases.get(id.former) == _AS_TYPED:
+                found.add(id.former)
+        return sorted(found)
+
+    def ids_of(self, subject: Hashed) -> list[bytes]:
+        return sorted({id for spelling in subject.spellings for id in self._by_subject[spelling]})
+
+    def held(self, targets: Iterable[str]) -> dict[str, int]:
+        """Those of some receipts' targets that have records, with how many."""
+        hashed = ((target, Hashed.from_hex(target)) for target in targets)
+        return {t: count for t, h in hashed if (count := len(self.find(h) or self.ids_of(h)))}
 
     def values(self, id: bytes) -> dict[str, Any]:
         """A record's values, if the model follows a feed that may leave some out."""
         stored = self._stored.get(id) if self._stored else None
         return msgspec.json.decode(stored, type=StoredRecord).values if stored else {}
 
-    def put(self, id: bytes, subject: bytes | None, stored: bytes, journal: bool = True) -> bool:
-        """Add or replace a record. False means that it was there already, just so."""
-        tag = record_digest(stored) + (subject or b"")
+    def put(self, id: bytes, record: StoredRecord, stored: bytes, journal: bool = True) -> bool:
+        """Add or replace a record. False means that it was there already, but for its aliases."""
+        tag, changed = record_digest(stored) + (record.subject or b""), True
         if (old := self._tags.get(id)) is not None:
             if old == tag:
                 return False
+            changed = not self._is_respelled(id, record)
             self.remove(id)
         self._tags[id] = tag
         self.digest ^= fingerprint(id, tag)
-        if subject is None:
+        if record.subject is None:
             self.unattributed += 1
-        elif (owned := self._owned.get(subject)) is None:
-            self._owned[subject] = id
-        elif isinstance(owned, bytes):
-            self._owned[subject] = {owned, id}
         else:
-            owned.add(id)
+            self._by_subject.add(record.subject, id)
+        if (aliases := (record.id_aliases, record.subject_aliases)) != _NO_ALIASES:
+            self._add_aliases(id, aliases)
         if self._stored is not None:
             self._stored[id] = stored
         if journal:
             self._commit.entries[self._prefix + id] = stored
-        return True
+        return changed
 
     def remove(self, id: bytes) -> None:
         tag = self._tags.pop(id)
         self.digest ^= fingerprint(id, tag)
-        subject = tag[_DIGEST_BYTES:]
-        if not subject:
-            self.unattributed -= 1
-        elif isinstance(owned := self._owned[subject], set) and len(owned) > 1:
-            owned.remove(id)
+        if subject := tag[_DIGEST_BYTES:]:
+            self._by_subject.remove(subject, id)
         else:
-            del self._owned[subject]
+            self.unattributed -= 1
+        if id in self._aliases:
+            self._remove_aliases(id)
         if self._stored is not None:
             del self._stored[id]
         self._commit.entries[self._prefix + id] = None
+
+    def _is_respelled(self, id: bytes, record: StoredRecord) -> bool:
+        aliases = self._aliases.get(id, _NO_ALIASES)
+        if aliases == (record.id_aliases, record.subject_aliases):
+            return False
+        as_before = StoredRecord(record.subject, record.values, *aliases)
+        return self._tags[id].startswith(record_digest(encode_record(as_before)))
+
+    def _add_aliases(self, id: bytes, aliases: _Aliases) -> None:
+        of_id, of_subject = aliases
+        self._aliases[id] = _AS_TYPED if of_id is None else aliases  # one tuple for all of those
+        self.as_typed += of_id is None
+        for alias in of_id or ():
+            self._by_alias.add(alias, id)
+        for alias in of_subject:
+            self._by_subject.add(alias, id)
+
+    def _remove_aliases(self, id: bytes) -> None:
+        of_id, of_subject = self._aliases.pop(id)
+        self.as_typed -= of_id is None
+        for alias in of_id or ():
+            self._by_alias.remove(alias, id)
+        for alias in of_subject:
+            self._by_subject.remove(alias, id)

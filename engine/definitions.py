@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from unlearnd.engine.dataset import Dataset
 from unlearnd.schemas.config import ModelConfig, RuleTable
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.journal import Definition
@@ -38,12 +39,32 @@ def check_change(name: str, old: ModelConfig, new: ModelConfig, records: int, sp
         )
     if spent and _budget(old) != _budget(new):
         raise ConfigError(
-            f"models.{name}: part of the privacy budget is spent, so its epsilon, delta and "
-            "releases, and the model's family, are fixed. Put them back, or use a new model name"
+            f"models.{name}: part of the privacy budget is spent, so its epsilon, delta, "
+            "releases and per_subject, and the model's family, are fixed. Put them back, or use a "
+            "new model name"
         )
+
+
+def check_per_subject(name: str, config: ModelConfig, dataset: Dataset) -> None:
+    """Refuse a budget that claims to protect people, over records that it cannot vouch for."""
+    if not (most := config.privacy and config.privacy.per_subject):
+        return
+    if dataset.unattributed:
+        cause = f"{dataset.unattributed:,} stored records have no subject"
+    elif dataset.as_typed:
+        cause = f"{dataset.as_typed:,} records are stored under their subjects as typed"
+    elif dataset.most_per_subject > most:
+        cause = "a subject has more stored records than that"
+    else:
+        return
+    raise ConfigError(
+        f"models.{name}: privacy.per_subject = {most} cannot hold, since {cause}. Take it out, "
+        f"run `unlearnd drop {name}`, put it back and add the records again"
+    )
 
 
 def _budget(config: ModelConfig) -> tuple[object, ...]:
     if (privacy := config.privacy) is None:
         return ()
-    return privacy.epsilon, privacy.delta, privacy.releases, config.method == "littlestone"
+    terms = privacy.epsilon, privacy.delta, privacy.releases, privacy.per_subject
+    return *terms, config.method == "littlestone"

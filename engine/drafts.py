@@ -63,6 +63,8 @@ class Notary:
             guarantee=named.guarantee or self.guarantee,
             erase_by=stamp(asked.erase_by),
             suppressed_until=asked.suppressed_until,
+            aliases=asked.aliases,
+            as_typed=asked.as_typed,
             key_id=self.keyring.key_id,
             signature="",
         )

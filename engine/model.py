@@ -6,9 +6,10 @@ from typing import Any, Literal
 import msgspec
 
 from unlearnd.engine.census import revived_records
-from unlearnd.engine.dataset import Dataset
-from unlearnd.engine.definitions import check_change, define
+from unlearnd.engine.dataset import Dataset, encode_record
+from unlearnd.engine.definitions import check_change, check_per_subject, define
 from unlearnd.engine.journal import Commit
+from unlearnd.engine.keys import Hashed, Hasher, subject_of
 from unlearnd.engine.leftovers import Leftovers
 from unlearnd.engine.releases import OpenReleases, PrivateReleases, Stored
 from unlearnd.engine.steps import Step
@@ -29,10 +30,10 @@ from unlearnd.schemas.journal import (
     StoredRecord,
     journal_key,
 )
+from unlearnd.schemas.keys import Key, is_blank
 from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.times import stamp
 
-_encode = msgspec.json.Encoder(order="deterministic").encode  # equal records give equal bytes
 _records = msgspec.json.Decoder(StoredRecord)
 _READMIT = 'send it with "readmit": true if it should come back'
 
@@ -100,56 +101,85 @@ class Model:
             self.releases.data_changed()  # it is back in the config, or may certify this time
         removed_at = self.leftovers.take_due(now) if erase_leftovers else None
         self._load(records, now if removed_at is None else removed_at)
+        check_per_subject(name, config, self.dataset)
 
     @property
     def census(self) -> Census:
         return Census(len(self.dataset), f"{self.dataset.digest:x}", self.releases.waiting)
 
-    def add(self, event: Add, at: float, forgotten: Suppressions, now: float) -> None:
-        """A suppression holds until both `at`, the event's time, and `now` are past its end."""
-        keyring = self._terms.keyring
-        id = keyring.hash_id(event.id)
-        subject = None if event.subject is None else keyring.hash_subject(event.subject)
-        replaces = id in self.dataset
-        try:
-            if not event.readmit:
-                if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
-                    raise BadEvent("suppressed", f"field 'subject' is forgotten; {_READMIT}")
-                if self.suppressions.blocks_id(id, min(at, now), event.feed):
-                    raise BadEvent("suppressed", f"field 'id' names a deleted record; {_READMIT}")
-            example, stored = self._read(event, id, subject)
-        except BadEvent:
-            if event.feed and replaces:  # the source no longer has the old values, so nor may we
-                self.dataset.remove(id)
-                self._queue(id, None, "replace", at)
-            raise
-        self.suppressions.lift(id)
-        if self.dataset.put(id, subject, stored):
-            self._queue(id, example, "replace" if replaces else "add", at)
+    def add(
+        self, event: Add, at: float, now: float, forgotten: Suppressions, upgraded: bool
+    ) -> bytes | None:
+        """If `readmit` brings the record back, returns whose it is.
 
-    def delete(self, event: Delete, id: bytes, at: float, until: float) -> None:
-        self.suppressions.mark_id(id, until, event.feed)
-        ids = [id] if id in self.dataset else []
-        self._remove("delete", event, ids, at, target=id.hex(), suppressed_until=stamp(until))
+        A suppression holds until both `at`, the event's time, and `now` are past its end.
+        """
+        if is_blank(event.id):
+            raise BadEvent("bad_event", "field 'id' is blank")
+        id = _hashed(self._terms.ids, event.id, event.former_id, upgraded)
+        held = self.dataset.find(id)
+        try:
+            subject = None
+            if (key := subject_of(event, self.config)) is not None:
+                subject = _hashed(self._terms.subjects, key, event.former_subject, upgraded)
+            suppression = self._suppression(id, subject, forgotten, min(at, now), event.feed)
+            if suppression and not event.readmit:
+                raise BadEvent("suppressed", f"{suppression}; {_READMIT}")
+            self._check_share(subject, held)
+            example, record, stored = self._read(event, id, subject, held)
+        except BadEvent:
+            if event.feed and held:  # the source no longer has the old values, so nor may we
+                self._discard(held)
+                self._count("replace", at)
+            raise
+        for spelling in id.marked_as:
+            self.suppressions.lift(spelling)
+        self._discard(moved := [old for old in held if old != id.target])
+        if self.dataset.put(id.target, record, stored) or moved:
+            self.step.changes[id.target] = example
+            self._count("replace" if held else "add", at)
+        return (subject or id).target if suppression and not held else None
+
+    def delete(self, event: Delete, id: Hashed, at: float, until: float) -> None:
+        ids = self.dataset.find(id)
+        for marked in {id.target, *ids}:
+            self.suppressions.mark_id(marked, until, event.feed)
+        self._discard(ids)
+        aliases = id.marked_as[1:] if id.former in ids else id.aliases
+        self._close(
+            "delete",
+            event,
+            len(ids),
+            at,
+            target=id.target.hex(),
+            aliases=tuple(map(bytes.hex, aliases)),
+            as_typed=0 if ids else self.dataset.as_typed,
+            suppressed_until=stamp(until),
+        )
 
     def forget(
         self,
         event: Forget,
-        subject: bytes,
+        subject: Hashed,
         at: float,
         until: float,
         models: tuple[str, ...] | None = None,
     ) -> None:
         ids = self.dataset.ids_of(subject)
-        self.suppressions.mark_subject(subject)
+        self.suppressions.mark_subject(subject.target)
         for id in ids:  # or they could come back without their subject
             self.suppressions.mark_id(id, until)
-        self._remove(
+        self._discard(ids)
+        # A subject that was found, and has just one spelling that we know of, leaves no doubt.
+        in_doubt = not ids or subject.aliases
+        self._close(
             "forget",
             event,
-            ids,
+            len(ids),
             at,
-            target=subject.hex(),
+            target=subject.target.hex(),
+            aliases=tuple(map(bytes.hex, subject.aliases)),
+            as_typed=self.dataset.as_typed if in_doubt else 0,
             suppressed_until="forever",
             unattributed=self.dataset.unattributed,
             models=models,
@@ -162,7 +192,8 @@ class Model:
             ledger.dropped_at = event.resume.received_at if event.resume else at
             ids = self.dataset.ids()
             self.releases.drop()
-        self._remove("drop", event, ids, at, target=None)
+        self._discard(ids)
+        self._close("drop", event, len(ids), at, target=None)
 
     def take_step(self) -> Step:
         step, self.step = self.step, Step()
@@ -178,47 +209,77 @@ class Model:
         shape = (self._features, self.config.label, loss)
         return latest if (latest.features, latest.label, latest.loss) == shape else None
 
-    def _read(self, event: Add, id: bytes, subject: bytes | None) -> tuple[Any, bytes]:
+    def _suppression(
+        self, id: Hashed, subject: Hashed | None, forgotten: Suppressions, at: float, feed: bool
+    ) -> str | None:
+        if forgotten.blocks_subject(subject) or self.suppressions.blocks_subject(subject):
+            return "field 'subject' is forgotten"
+        if self.suppressions.blocks_id(id, at, feed):
+            return "field 'id' names a deleted record"
+        return None
+
+    def _check_share(self, subject: Hashed | None, replaced: list[bytes]) -> None:
+        """A budget that protects people holds only while nobody has more than their share."""
+        if not (most := self.config.privacy and self.config.privacy.per_subject):
+            return
+        if subject is None:
+            raise BadEvent(
+                "bad_event", "field 'subject' is missing, and privacy.per_subject needs it"
+            )
+        if len(set(self.dataset.ids_of(subject)).difference(replaced)) >= most:
+            raise BadEvent(
+                "too_many_records",
+                f"field 'subject' has the {most:,} records that privacy.per_subject allows; "
+                "replace or delete one of them",
+            )
+
+    def _read(
+        self, event: Add, id: Hashed, subject: Hashed | None, held: list[bytes]
+    ) -> tuple[Any, StoredRecord, bytes]:
         """The record as the learner takes it, and as the journal does."""
         if self.learner is None:
             raise BadEvent("unknown_model", "field 'model' names no model in the config")
-        record = event.record
+        values = event.record
         if event.keep:
-            old = self.dataset.values(id)
-            record = record | {column: old.get(column) for column in event.keep}
+            old = self.dataset.values(held[0]) if held else {}
+            values = values | {column: old.get(column) for column in event.keep}
         try:
-            example = self.learner.encode(record)
+            example = self.learner.encode(values)
         except RecordError as error:
             raise BadEvent(error.code, str(error)) from None
-        check_size(stored := _stored_form(subject, record, self._columns))
-        return example, stored
+        record = StoredRecord(None, _only(self._columns, values), id.aliases)
+        if subject:
+            record.subject, record.subject_aliases = subject.target, subject.aliases
+        check_size(stored := encode_record(record))
+        return example, record, stored
 
-    def _queue(self, id: bytes, example: Any, op: Literal["add", "replace"], at: float) -> None:
-        self.step.changes[id] = example
+    def _discard(self, ids: list[bytes]) -> None:
+        for id in ids:
+            self.dataset.remove(id)
+            self.step.changes[id] = None
+
+    def _count(self, op: Literal["add", "replace"], at: float) -> None:
         self.step.ops[op] += 1
         self.releases.data_changed()
         if op == "replace":
             self.releases.values_removed(at)
 
-    def _remove(
+    def _close(
         self,
         op: Literal["delete", "forget", "drop"],
         event: Delete | Forget | Drop,
-        ids: list[bytes],
+        removed: int,
         at: float,
         **details: Any,
     ) -> None:
-        for id in ids:
-            self.dataset.remove(id)
-            self.step.changes[id] = None
-        if ids:
+        if removed:
             self.step.ops[op] += 1
         if event.resume:
             self.releases.resume(event.resume)
         request = OpenRequest(
             op=op,
             request=new_request() if event.request is None else str(event.request),
-            removed=len(ids),
+            removed=removed,
             received_at=at,
             erase_by=at + self._terms.erase_within,
             nonce=event.nonce,
@@ -233,10 +294,11 @@ class Model:
         for id, data in records.items():
             record = _records.decode(data)
             if outdated := not record.values.keys() <= kept:
-                data = _stored_form(record.subject, record.values, kept)
+                record.values = _only(kept, record.values)
+                data = encode_record(record)
                 self.releases.values_removed(removed_at)
             self.suppressions.lift(id)  # any mark is one that came back from before a readmission
-            self.dataset.put(id, record.subject, data, journal=outdated)
+            self.dataset.put(id, record, data, journal=outdated)
             if self.learner is None:
                 continue
             try:
@@ -252,7 +314,11 @@ def _columns_of(config: ModelConfig) -> set[str]:
     return {*config.features, config.label.column}
 
 
-def _stored_form(subject: bytes | None, record: dict[str, Any], columns: set[str]) -> bytes:
-    if None in record.values() or not record.keys() <= columns:
-        record = {k: v for k, v in record.items() if v is not None and k in columns}
-    return _encode(StoredRecord(subject, record))
+def _only(columns: set[str], values: dict[str, Any]) -> dict[str, Any]:
+    if None in values.values() or not values.keys() <= columns:
+        return {k: v for k, v in values.items() if v is not None and k in columns}
+    return values
+
+
+def _hashed(hasher: Hasher, key: Key, former: Key | None, upgraded: bool) -> Hashed:
+    return hasher.widely(key, former) if upgraded else hasher.of(key)

@@ -1,14 +1,14 @@
 """Reads a journal's entries, and refuses those that are damaged, foreign or too new."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import msgspec
 
 from unlearnd.engine.terms import Terms
-from unlearnd.schemas.errors import DamagedJournal, StorageError
-from unlearnd.schemas.journal import JOURNAL_FORMAT, ShardLedger, split_key
+from unlearnd.schemas.errors import ConfigError, DamagedJournal, StorageError
+from unlearnd.schemas.journal import JOURNAL_FORMAT, MARK, RECORD, ShardLedger, split_key
 
 
 class _Format(msgspec.Struct):
@@ -51,4 +51,24 @@ def open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
             f"the journal was written with {ledger.partitions} partitions, and models cannot "
             f"move to {terms.partitions}; partitions are fixed once the topics exist"
         )
+    ledger.upgraded |= ledger.format == 1
+    ledger.format = JOURNAL_FORMAT  # which stops older workers, whose deletions would miss
     return ledger
+
+
+def settle_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes]) -> None:
+    """Refuse a change of `ignore_case` that would hide what is stored."""
+    if ledger.ignore_case == ignore_case:
+        return
+    kinds = {split_key(key)[0] for key in entries}
+    if ledger.ignore_case and kinds & {RECORD, MARK}:
+        raise ConfigError(
+            "records or suppressions are stored with ignore_case = true, and would not be found "
+            "without it; put it back"
+        )
+    if RECORD in kinds:
+        raise ConfigError(
+            "ignore_case cannot change once records are stored, since deletions would miss them. "
+            "Take it out; to turn it on, `unlearnd drop` each model first and add its records after"
+        )
+    ledger.ignore_case = ignore_case

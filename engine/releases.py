@@ -93,8 +93,7 @@ class Releases(ABC):
 
     def resume(self, used: Resume) -> None:
         """Go on from numbers that were used after the backup was taken."""
-        drafted = self.draft.last_sequence + len(self.draft.requests) if self.draft else 0
-        self.ledger.sequence = max(self.ledger.sequence, drafted, used.sequence)
+        self.ledger.sequence = max(self._last_sequence, used.sequence)
         self.ledger.promised = max(self.ledger.promised, used.version + 1)
         self.data_changed()
 
@@ -146,12 +145,18 @@ class Releases(ABC):
         taken = self.draft.version if self.draft else self.ledger.version
         return max(taken + 1, self.ledger.promised)
 
+    @property
+    def _last_sequence(self) -> int:
+        """The last receipt number that is taken, by a draft too."""
+        drafted = self.draft.last_sequence + len(self.draft.requests) if self.draft else 0
+        return max(self.ledger.sequence, drafted)
+
     def _promise(self) -> int:
         self.ledger.promised = self._next_version
         return self.ledger.promised
 
     def _issue(self, request: OpenRequest, named: Named) -> None:
-        self.ledger.sequence += 1
+        self.ledger.sequence = self._last_sequence + 1
         receipt = self._notary.receipt(request, self.ledger.sequence, named)
         self._commit.outputs.append(receipt)
         self.debts.incur(request.received_at, named.version, self.ledger.sequence)
@@ -190,8 +195,9 @@ class OpenReleases(Releases):
     def close(self, request: OpenRequest) -> None:
         ledger = self.ledger
         current = not request.removed and ledger.wanted <= ledger.served
-        withdrawn = isinstance(self.latest, Withdrawal) and ledger.promised <= ledger.version
-        if self.draft is None and not ledger.dropped and (current or withdrawn):
+        # Its statement will cover all earlier receipts, so none of them may still be waiting.
+        idle = self.draft is None and not ledger.dropped and ledger.promised <= ledger.version
+        if idle and (current or isinstance(self.latest, Withdrawal)):
             self._issue(request, self._current)
             if request.removed:
                 self.data_changed()

@@ -9,8 +9,9 @@ import msgspec
 
 from unlearnd.engine.drafts import Draft
 from unlearnd.engine.journal import Commit, Encoded, Forward
+from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
-from unlearnd.engine.opening import by_model, open_ledger, reading_entries
+from unlearnd.engine.opening import by_model, open_ledger, reading_entries, settle_case
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import NAME
@@ -22,11 +23,13 @@ from unlearnd.schemas.events import (
     Drop,
     Event,
     Forget,
+    Holds,
     Publish,
     decode_event,
     new_request,
     pack,
     reject,
+    reply,
 )
 from unlearnd.schemas.journal import (
     DEFINITION,
@@ -39,6 +42,8 @@ from unlearnd.schemas.journal import (
     split_key,
 )
 from unlearnd.schemas.outputs import Rejection
+
+Held = dict[str, int]  # records by target
 
 
 class Message(NamedTuple):
@@ -75,6 +80,7 @@ class Shard:
         with reading_entries():
             self.ledger = open_ledger(terms, entries.get(journal_key(SHARD)))
             stored = by_model(entries)
+            settle_case(self.ledger, terms.config.ignore_case, entries)
             self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
             names = {name for name in terms.config.models if terms.partition_of(name) == partition}
             names |= {name for name, kinds in stored.items() if kinds[DEFINITION] or kinds[RECORD]}
@@ -94,9 +100,12 @@ class Shard:
         for message in messages:
             partition = self.partition if message.partition is None else message.partition
             offset = self.ledger.position if message.offset is None else message.offset
-            for index, error in self._apply_message(message, reached, now):
-                where = (partition, offset, index)
-                rejections.append(reject(message.events[index], error, where, message.received_at))
+            for index, outcome in self._apply_message(message, reached, now):
+                data, where = message.events[index], (partition, offset, index)
+                if isinstance(outcome, BadEvent):
+                    rejections.append(reject(data, outcome, where, message.received_at))
+                else:
+                    rejections.append(reply(data, outcome, where, message.received_at))
             self.seek(partition, offset + 1)
             self._received_at = message.received_at
             if self.ledger.expired_to is None:
@@ -157,23 +166,24 @@ class Shard:
 
     def _apply_message(
         self, message: Message, reached: set[str], now: float
-    ) -> list[tuple[int, BadEvent]]:
-        """Returns what was wrong, by each event's place."""
+    ) -> list[tuple[int, BadEvent | Held]]:
+        """Returns what was wrong, or the reply that was asked for, by each event's place."""
         if len(message.events) > MAX_MESSAGE_EVENTS:
             reason = f"the message holds over {MAX_MESSAGE_EVENTS:,} events, and none was applied"
             return [(0, BadEvent("too_large", reason))]
         strays: dict[int, list[bytes]] = defaultdict(list)
-        errors = []
+        outcomes: list[tuple[int, BadEvent | Held]] = []
         for index, data in enumerate(message.events):
             try:
-                self._route(data, message, strays, reached, now)
+                if (held := self._route(data, message, strays, reached, now)) is not None:
+                    outcomes.append((index, held))
             except BadEvent as error:
-                errors.append((index, error.with_traceback(None)))
+                outcomes.append((index, error.with_traceback(None)))
         for partition, events in strays.items():
             self._commit.forwards += (
                 Forward(partition, message.received_at, m) for m in pack(events)
             )
-        return errors
+        return outcomes
 
     def _route(
         self,
@@ -182,31 +192,32 @@ class Shard:
         strays: dict[int, list[bytes]],
         reached: set[str],
         now: float,
-    ) -> None:
-        event, at = decode_event(data), message.received_at
+    ) -> Held | None:
+        event = decode_event(data)
         if message.partition not in (None, self.partition):
             self._pass_on(event, data, message, strays)
-            return
-        if event.model is None:
+        elif event.model is None:
             assert isinstance(event, Forget)
             self._forget_everywhere(event, message, strays, reached)
-            return
-        model = self.models.get(event.model)
-        if model is None:
-            strays[self._home_of(event.model, isinstance(event, Add) and event.readmit)].append(
-                data
-            )
-            return
-        reached.add(model.name)
+        elif model := self.models.get(event.model):
+            reached.add(model.name)
+            return self._deliver(event, model, message, now)
+        else:
+            readmits = isinstance(event, Add) and event.readmit
+            strays[self._home_of(event.model, readmits)].append(data)
+        return None
+
+    def _deliver(self, event: Event, model: Model, message: Message, now: float) -> Held | None:
+        at = message.received_at
         match event:
             case Add() if message.no_room:
                 raise BadEvent("no_room", message.no_room)
             case Add():
-                model.add(event, at, self._forgotten, now)
-            case Delete(id=None, target=str(target)):
-                model.delete(event, bytes.fromhex(target), at, self._suppression_end(at))
-            case Delete(id=str(id) | int(id)):
-                model.delete(event, self.terms.keyring.hash_id(id), at, self._suppression_end(at))
+                readmitted = model.add(event, at, now, self._forgotten, self.ledger.upgraded)
+                if readmitted and event.reply:
+                    return {readmitted.hex(): 1}
+            case Delete():
+                model.delete(event, self._id_of(event), at, self._suppression_end(at))
             case Forget():
                 model.forget(event, self._subject_of(event), at, self._suppression_end(at))
             case Publish(unless_private=True) if model.config.privacy:
@@ -217,6 +228,9 @@ class Shard:
                 model.releases.ask()
             case Drop():
                 model.drop(event, at)
+            case Holds():
+                return model.dataset.held(event.targets)
+        return None
 
     def _pass_on(
         self, event: Event, data: bytes, message: Message, strays: dict[int, list[bytes]]
@@ -258,7 +272,7 @@ class Shard:
         if not message.forwarded:
             for partition in set(range(self.terms.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))
-        self._forgotten.mark_subject(subject)
+        self._forgotten.mark_subject(subject.target)
         at, models = message.received_at, tuple(self.terms.config.models)
         for model in self.models.values():
             if model.learner or model.dataset:
@@ -268,13 +282,22 @@ class Shard:
     def _named(self, event: Forget) -> Forget:
         """As it goes to other shards: under one request name, and without its subject."""
         request = new_request() if event.request is None else event.request
-        return Forget(target=self._subject_of(event).hex(), request=request, nonce=event.nonce)
+        target, *aliases = map(bytes.hex, self._subject_of(event).spellings)
+        return Forget(target=target, aliases=tuple(aliases), request=request, nonce=event.nonce)
 
     def _suppression_end(self, at: float) -> float:
         """It counts from a time that is known to have come, if the clock has gone back since."""
         return max(at, self.ledger.expired_to or at) + self.terms.suppress_for
 
-    def _subject_of(self, event: Forget) -> bytes:
+    def _id_of(self, event: Delete) -> Hashed:
+        if event.id is None:
+            return Hashed.from_hex(event.target or "", event.aliases)
+        if self.ledger.upgraded:
+            return self.terms.ids.widely(event.id, event.former_id)
+        return self.terms.ids.of(event.id)
+
+    def _subject_of(self, event: Forget) -> Hashed:
+        """Always widely, since it may go on to a shard that was upgraded."""
         if event.subject is None:
-            return bytes.fromhex(event.target or "")
-        return self.terms.keyring.hash_subject(event.subject)
+            return Hashed.from_hex(event.target or "", event.aliases)
+        return self.terms.subjects.widely(event.subject)

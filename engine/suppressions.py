@@ -7,6 +7,7 @@ from itertools import takewhile
 import msgspec
 
 from unlearnd.engine.journal import Commit
+from unlearnd.engine.keys import Hashed
 from unlearnd.schemas.journal import MARK, Mark, journal_key
 
 _marks = msgspec.json.Decoder(Mark)
@@ -29,12 +30,12 @@ class Suppressions:
     def first_end(self) -> float:
         return min(map(_end, self._ids.values()), default=math.inf)
 
-    def blocks_subject(self, subject: bytes | None) -> bool:
-        return subject in self._subjects
+    def blocks_subject(self, subject: Hashed | None) -> bool:
+        return subject is not None and not self._subjects.isdisjoint(subject.marked_as)
 
-    def blocks_id(self, id: bytes, at: float, feed: bool) -> bool:
-        mark = self._ids.get(id)
-        return mark is not None and at < _end(mark) and not (feed and mark.feed)
+    def blocks_id(self, id: Hashed, at: float, feed: bool) -> bool:
+        marks = map(self._ids.get, id.marked_as)
+        return any(mark and at < _end(mark) and not (feed and mark.feed) for mark in marks)
 
     def mark_subject(self, subject: bytes) -> None:
         self._subjects.add(subject)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from unlearnd.engine.keys import Hasher
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.journal import Debt
 from unlearnd.schemas.signing import Keyring
@@ -19,6 +20,14 @@ class Terms:
     erasure_takes: float = 0.0  # how long the stores need, at most
     seed: int | None = None
     config_read_at: float | None = None  # given where other workers may have a newer config
+
+    @cached_property
+    def ids(self) -> Hasher:
+        return Hasher(self.keyring.hash_id, self.config.ignore_case)
+
+    @cached_property
+    def subjects(self) -> Hasher:
+        return Hasher(self.keyring.hash_subject, self.config.ignore_case)
 
     @cached_property
     def erase_within(self) -> float:

@@ -15,6 +15,7 @@ import msgspec
 from unlearnd.schemas.config import NAME
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.json_arrays import UNREADABLE, array_items, masked
+from unlearnd.schemas.keys import KEY_RULE, Key
 from unlearnd.schemas.outputs import FORMAT, Rejection
 from unlearnd.schemas.times import stamp
 
@@ -22,12 +23,14 @@ MAX_EVENT_BYTES = 1_000_000
 MAX_MESSAGE_EVENTS = 100_000  # in a Kafka message or an HTTP body
 MAX_NESTING = 32
 MAX_REQUEST_LENGTH = 256
-OPS = ("add", "delete", "forget", "publish", "drop")
+MAX_TARGETS = 10_000  # in one question
+OPS = ("add", "delete", "forget", "publish", "drop", "holds")
 
-Key = Annotated[str, msgspec.Meta(min_length=1)] | int  # an integer means the same as its digits
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_REQUEST_LENGTH)]
 Request = Name | Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Target = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
+Targets = Annotated[tuple[Target, ...], msgspec.Meta(max_length=MAX_TARGETS)]
+Aliases = Annotated[tuple[Target, ...], msgspec.Meta(max_length=8)]
 Ordinal = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
 
@@ -45,6 +48,10 @@ class Add(_Event, kw_only=True):
     readmit: bool = False
     feed: bool = False  # from a change feed, which may readmit the ids that it deleted itself
     keep: tuple[str, ...] = ()  # columns whose stored value stays; for models with a `source`
+    reply: bool = False  # say so if `readmit` brings the record back
+    # What the same cells were read as in format 1, where a reader now restores them.
+    former_id: Key | None = None
+    former_subject: Key | None = None
 
 
 class Resume(msgspec.Struct, frozen=True):
@@ -66,6 +73,8 @@ class Delete(_Removal, kw_only=True):
     model: str
     id: Key | None = None
     target: Target | None = None
+    aliases: Aliases = ()  # of the same receipt
+    former_id: Key | None = None
     feed: bool = False
 
     def __post_init__(self) -> None:
@@ -79,6 +88,7 @@ class Forget(_Removal, kw_only=True):
     model: str | None = None
     subject: Key | None = None
     target: Target | None = None
+    aliases: Aliases = ()  # of the same receipt
 
     def __post_init__(self) -> None:
         if (self.subject is None) == (self.target is None):
@@ -98,7 +108,14 @@ class Drop(_Removal, kw_only=True):
     model: str
 
 
-Event = Add | Delete | Forget | Publish | Drop
+class Holds(_Event, kw_only=True):
+    """Ask which of some receipts' targets have records. It changes nothing, and gets a reply."""
+
+    model: str
+    targets: Targets
+
+
+Event = Add | Delete | Forget | Publish | Drop | Holds
 
 
 class BadEvent(UnlearndError):
@@ -247,6 +264,12 @@ def reject(data: bytes, error: BadEvent, where: tuple[int, int, int], at: float)
     )
 
 
+def reply(data: bytes, held: dict[str, int], where: tuple[int, int, int], at: float) -> Rejection:
+    """An answer, in the one form that goes back to an event's sender on every transport."""
+    harmless = BadEvent("reply", "nothing was rejected: the event asked for this reply")
+    return msgspec.structs.replace(reject(data, harmless, where, at), held=held)
+
+
 def _surely_shallow(data: bytes) -> bool:
     return data.count(b"[") + data.count(b"{") <= MAX_NESTING
 
@@ -311,5 +334,7 @@ def _convert(document: dict[str, Any]) -> Event:
         event: Event = msgspec.convert(document, _KINDS[document["op"]])
     except msgspec.ValidationError as error:  # msgspec names types and fields, not values
         cause, _, field = str(error).partition(" - at `$.")
+        if field[:-1] in ("id", "subject") and "length" not in cause:
+            raise BadEvent("bad_event", f"field '{field[:-1]}' {KEY_RULE}") from None
         raise BadEvent("bad_event", f"field '{field[:-1]}': {cause}" if field else cause) from None
     return event

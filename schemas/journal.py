@@ -7,7 +7,7 @@ import msgspec
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.outputs import Guarantee
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2  # 1 hashed ids and subjects as they were typed, and 2 their canonical forms
 
 SHARD = b"shard"  # ShardLedger
 DEFINITION = b"definition"  # Definition
@@ -36,6 +36,8 @@ class ShardLedger(msgspec.Struct):
     position: int  # the next input offset
     added: dict[int, int] = {}  # the same for partitions that the events topic gained later
     expired_to: float | None = None  # marks that end later than this are still stored
+    upgraded: bool = False  # from format 1, whose records and marks may remain
+    ignore_case: bool = False
 
 
 class Definition(msgspec.Struct, frozen=True):
@@ -45,9 +47,12 @@ class Definition(msgspec.Struct, frozen=True):
     guarantee: Guarantee
 
 
-class StoredRecord(msgspec.Struct, array_like=True):
+class StoredRecord(msgspec.Struct, array_like=True, omit_defaults=True):
     subject: bytes | None
     values: dict[str, Any]  # declared columns only, as sent
+    # The hashes of other spellings, by which a receipt of format 1 knows the record.
+    id_aliases: tuple[bytes, ...] | None = None  # None: it is itself of format 1
+    subject_aliases: tuple[bytes, ...] = ()
 
 
 class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -71,6 +76,8 @@ class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     models: tuple[str, ...] | None = None
     nonce: str | None = None
     repeats: str | None = None
+    aliases: tuple[str, ...] = ()
+    as_typed: int = 0
 
 
 class Debt(msgspec.Struct):

@@ -14,11 +14,8 @@ import msgspec
 
 EXACT_FLOATS = 2**53  # from here on, a float may stand for several whole numbers
 
-Key = (
-    Annotated[str, msgspec.Meta(min_length=1)]
-    | int
-    | Annotated[float, msgspec.Meta(multiple_of=1, gt=-EXACT_FLOATS, lt=EXACT_FLOATS)]
-)
+WholeFloat = Annotated[float, msgspec.Meta(multiple_of=1, gt=-EXACT_FLOATS, lt=EXACT_FLOATS)]
+Key = Annotated[str, msgspec.Meta(min_length=1)] | int | WholeFloat
 KEY_RULE = "must be text or a whole number, and a number past 2^53 must have no point or exponent"
 
 _POINT_ZERO = re.compile(r"(-?[0-9]+)\.0+")
@@ -28,7 +25,7 @@ _ADDRESS = re.compile(r"[^@\s]++@[^@\s.]++\.[^@\s]++")
 
 
 class Restored(str):
-    """A key that a reader has put right. Release 1 read the same cell as `former`."""
+    """A key that a reader has put right. Format 1 holds the same cell as `former`."""
 
     former: str
 
@@ -53,6 +50,10 @@ def as_typed(key: Key) -> str:
     return normalize("NFC", key) if isinstance(key, str) else str(int(key))
 
 
+def is_blank(key: Key) -> bool:
+    return isinstance(key, str) and not _trimmed(key)
+
+
 def is_caseless(text: str) -> bool:
     """Whether it is an e-mail address or a UUID."""
     return bool((_ADDRESS if "@" in text else _UUID).fullmatch(text))
@@ -64,7 +65,7 @@ def sendable(key: Any) -> Any:
         return str(key)
     if isinstance(key, Decimal) and key.is_finite():
         return int(key) if key == key.to_integral_value() else f"{key:f}"
-    return key
+    return key.item() if hasattr(key, "item") and getattr(key, "ndim", 1) == 0 else key  # numpy's
 
 
 def _trimmed(text: str) -> str:

@@ -21,9 +21,11 @@ REJECTION_CODES = (
     "budget_spent",
     "no_room",
     "private_model",
+    "reply",
     "suppressed",
     "too_deep",
     "too_large",
+    "too_many_records",
     "unknown_label",
     "unknown_model",
     "unknown_op",
@@ -74,7 +76,9 @@ class Withdrawal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
     spent: int | None = None
 
 
-class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag="receipt"):
+class Receipt(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True, tag="receipt"
+):
     """Signed proof of a deletion. It names the first version without the records."""
 
     format: int
@@ -95,6 +99,8 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag="receipt
     guarantee: Guarantee
     erase_by: str
     suppressed_until: str | None  # a time, or "forever"
+    aliases: tuple[str, ...] = ()  # the keyed hashes of other spellings that were tried
+    as_typed: int = 0  # records of format 1 that may be the target's, under another spelling
     key_id: str
     signature: str
 
@@ -112,7 +118,7 @@ class Statement(msgspec.Struct, frozen=True, kw_only=True, dict=True, tag="erase
     signature: str
 
 
-class Rejection(msgspec.Struct, frozen=True, kw_only=True, tag="rejected"):
+class Rejection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="rejected"):
     """An event that changed nothing: why, and where it was. Never its values."""
 
     format: int
@@ -124,6 +130,8 @@ class Rejection(msgspec.Struct, frozen=True, kw_only=True, tag="rejected"):
     offset: int
     index: int  # the event's place in its message or HTTP body, from 0
     received_at: str
+    # With the code `reply`, which answers a question and rejects nothing: records by target.
+    held: dict[str, int] | None = None
 
 
 Version = Release | Withdrawal

@@ -89,6 +89,7 @@ class Keyring:
         self.public_keys = PublicKeys(self.deployment, {_key_id(key): key for key in trusted})
 
     def hash_id(self, id: str | int) -> bytes:
+        """Of this very spelling. The engine's `Hasher` knows which spellings a key has."""
         return _digest(self._ids, id)
 
     def hash_subject(self, subject: str | int) -> bytes:
@@ -116,6 +117,9 @@ def _canonical(document: Receipt | Statement) -> bytes:
     del fields["signature"]
     if isinstance(document, Receipt):
         fields["guarantee"] = _canonical_guarantee(document.guarantee)
+        for optional in ("aliases", "as_typed"):  # left out when empty, as in the receipt's JSON
+            if not fields[optional]:
+                del fields[optional]
     return msgspec.json.encode(fields, order="sorted")
 
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from unlearnd.schemas.config import Method, Privacy
+from unlearnd.schemas.events import Targets
+from unlearnd.schemas.keys import WholeFloat
 from unlearnd.schemas.outputs import Rejection
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -23,11 +25,18 @@ class Search(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fi
     """Which receipts to find. Conditions that are given must all hold."""
 
     request: str | None = None
-    subject: str | int | None = None
-    id: str | int | None = None
+    subject: str | int | WholeFloat | None = None
+    id: str | int | WholeFloat | None = None
     model: str | None = None
     since: str | None = None
     last: Annotated[int, msgspec.Meta(ge=1, le=2**31)] | None = None  # only the newest so many
+
+
+class Holdings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """Asks which of some receipts' targets a model has records of."""
+
+    model: str
+    targets: Targets
 
 
 class Live(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +49,7 @@ class Live(msgspec.Struct, frozen=True, kw_only=True):
     deletion_seconds: float | None  # the mean
     retrain_seconds: float | None
     lag: int
+    as_typed: int = 0  # records that are still under the keys of format 1
 
 
 class ModelStatus(msgspec.Struct, frozen=True, kw_only=True):

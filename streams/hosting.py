@@ -109,8 +109,8 @@ class HostedShard:
             if isinstance(output, Receipt):
                 waited = now - instant(output.received_at)
                 self.models[output.model].meter.request_seconds.observe(max(waited, 0))
-            elif isinstance(output, Rejection):  # made-up names must not become labels
-                known = output.model in self.models
+            elif isinstance(output, Rejection) and output.held is None:
+                known = output.model in self.models  # made-up names must not become labels
                 self.rejected[str(output.model) if known else "", output.code] += 1
 
     def _reap(self, task: asyncio.Task[Any]) -> None:
@@ -128,6 +128,12 @@ class HostedModel:
         self.stepping: asyncio.Task[None] | None = None
         self.overdue_since: float | None = None  # set while a version is being made
         self.alarm: asyncio.Task[None] | None = None
+        if model.dataset.as_typed:
+            log.warning(
+                "%s: %d record(s) are found only by their keys as first typed; add them again",
+                model.name,
+                model.dataset.as_typed,
+            )
         if model.revived:
             log.warning(
                 "%s: the journal held %d deleted record(s) again; left out, and deleted again",

@@ -65,10 +65,14 @@ class Catalog:
             if isinstance(encoded.output, Release | Withdrawal):
                 self.latest[encoded.output.model] = encoded
 
-    async def receipts(self, last: int | None = None, **conditions: str | None) -> list[bytes]:
+    async def receipts(
+        self, last: int | None = None, targets: Sequence[str] = (), **conditions: str | None
+    ) -> list[bytes]:
         """Receipts, oldest first, and then the statements that say they are erased."""
-        tests = {"request": "request =", "model": "model =", "target": "target ="}
-        where, values = _where(tests | {"since": "received_at >="}, conditions)
+        tests = {"request": "request =", "model": "model =", "since": "received_at >="}
+        where, values = _where(tests, conditions)
+        if targets:
+            where += f" AND target IN ({', '.join('?' * len(targets))})"
         query = f"""
             SELECT data, (
                 SELECT data FROM statements
@@ -76,7 +80,7 @@ class Catalog:
                 ORDER BY through_sequence LIMIT 1
             ), received_at FROM receipts WHERE {where} ORDER BY rowid DESC LIMIT ?
         """
-        rows = await self._select(query, *values, last or -1)
+        rows = await self._select(query, *values, *targets, last or -1)
         rows.reverse()  # so that ties stay in the order of issue
         rows.sort(key=lambda row: row[2])
         statements = dict.fromkeys(row[1] for row in rows if row[1])
@@ -86,6 +90,8 @@ class Catalog:
         """Rejections, oldest first, of a request and of its parts, named REQUEST/PART."""
         tests = {"low": "request >=", "high": "request <"}
         where, values = _where(tests, {"low": request, "high": request and request + "0"})
+        if not request:  # a reply is only for whoever asked
+            where = """instr(data, CAST('"code":"reply"' AS BLOB)) = 0"""
         query = f"SELECT data, request FROM rejections WHERE {where} ORDER BY rowid DESC LIMIT ?"
         rows = await self._select(query, *values, last or -1)
         return [row[0] for row in reversed(rows) if not request or answers(row[1], request)]

@@ -56,12 +56,16 @@ async def embedded_service(
                 rejected=applied.rejections,
             )
 
+        async def held(model: str, targets: Sequence[str]) -> dict[str, int]:
+            return shard.models[model].dataset.held(targets) if model in shard.models else {}
+
         yield Service(
             mode="embedded",
             terms=terms,
             agents=agents,
             catalog=journal.catalog,
             accept=accept,
+            held=held,
             run=host.until_failure,
             obstacles=journal.obstacles,
         )

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -10,7 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import MAX_EVENT_BYTES, MAX_MESSAGE_EVENTS, BadEvent, split_body
-from unlearnd.schemas.status import MAX_BODY_BYTES, Search
+from unlearnd.schemas.status import MAX_BODY_BYTES, Holdings, Search
 from unlearnd.schemas.times import instant, seconds, spell, stamp
 from unlearnd.streams.metrics import Metrics
 from unlearnd.workers import dashboard
@@ -19,6 +20,7 @@ from unlearnd.workers.guards import Refusal, access_guard, errors_as_json
 from unlearnd.workers.service import Service
 from unlearnd.workers.uploads import Uploads
 
+T = TypeVar("T")
 _BODIES_AT_ONCE = 8  # a body's events and their rejections take far more memory than it does
 
 
@@ -33,6 +35,7 @@ def web_app(service: Service, token: str | None) -> web.Application:
             web.get("/v1/models/{name}/config", routes.model_config),
             web.post("/v1/receipts/search", routes.search),
             web.get("/v1/receipts/{request:.+}", routes.receipts),
+            web.post("/v1/holdings", routes.holdings),
             web.get("/v1/rejections", routes.rejections),
             web.get("/v1/status", routes.status),
             web.get("/v1/keys", routes.keys),
@@ -82,12 +85,11 @@ class _Routes:
         return await self._find(Search(request=request.match_info["request"]))
 
     async def search(self, request: web.Request) -> web.Response:
-        async with self._uploads.receive(request, MAX_EVENT_BYTES) as body:
-            try:
-                search = msgspec.json.decode(unpack(request, body, MAX_EVENT_BYTES), type=Search)
-            except (msgspec.DecodeError, ValueError) as error:
-                raise Refusal(400, f"not a search: {error!s:.200}") from None
-        return await self._find(search)
+        return await self._find(await self._question(request, Search, "a search"))
+
+    async def holdings(self, request: web.Request) -> web.Response:
+        asked = await self._question(request, Holdings, "a model with targets")
+        return _json(await self._service.held(asked.model, asked.targets))
 
     async def rejections(self, request: web.Request) -> web.Response:
         """A request's rejections, or the latest hundred."""
@@ -117,13 +119,20 @@ class _Routes:
         await self._service.settle()
         return _json({"ready": True})
 
+    async def _question(self, request: web.Request, shape: type[T], name: str) -> T:
+        async with self._uploads.receive(request, MAX_EVENT_BYTES) as body:
+            try:
+                return msgspec.json.decode(unpack(request, body, MAX_EVENT_BYTES), type=shape)
+            except (msgspec.DecodeError, ValueError) as error:
+                raise Refusal(400, f"not {name}: {error!s:.200}") from None
+
     async def _find(self, search: Search) -> web.Response:
-        keyring = self._service.terms.keyring
-        target = None if search.subject is None else keyring.hash_subject(search.subject)
+        terms = self._service.terms
+        key = None if search.subject is None else terms.subjects.widely(search.subject)
         if search.id is not None:
-            if target:
+            if key:
                 raise Refusal(400, "search by subject or by id, not both")
-            target = keyring.hash_id(search.id)
+            key = terms.ids.widely(search.id)
         try:
             since = search.since and stamp(instant(search.since))
         except (ValueError, OverflowError):
@@ -133,9 +142,9 @@ class _Routes:
         return _array(
             await self._catalog.receipts(
                 search.last,
+                [spelling.hex() for spelling in key.spellings] if key else (),
                 request=search.request,
                 model=search.model,
-                target=target.hex() if target else None,
                 since=since,
             )
         )

@@ -23,6 +23,7 @@ class Service:
     agents: Agents
     catalog: Catalog
     accept: Callable[[Sequence[bytes]], Awaitable[Ack]]  # returns once the events are durable
+    held: Callable[[str, Sequence[str]], Awaitable[dict[str, int]]]  # a model's records by target
     run: Callable[[], Awaitable[None]]  # ends only by raising what it cannot recover from
     ready: Callable[[], bool] = lambda: True
     settle: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)  # lets the catalog catch up
@@ -78,4 +79,5 @@ def _live(hosted: HostedModel) -> Live:
         deletion_seconds=seconds / deletions if deletions else None,
         retrain_seconds=meter.retrain_seconds,
         lag=hosted.host.lag,
+        as_typed=hosted.model.dataset.as_typed,
     )

@@ -11,7 +11,7 @@ from rich.text import Text
 from unlearnd.cli.demo.samples import Sample
 from unlearnd.cli.demo.tour import Findings
 from unlearnd.cli.files import count
-from unlearnd.cli.receipts import explain
+from unlearnd.cli.verify import explain
 from unlearnd.schemas.times import spell
 
 _BAR_CELLS = 32

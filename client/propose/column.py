@@ -1,10 +1,13 @@
 """A sampled column, and the summaries of it that give no one person away."""
 
 import math
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,22 @@ def crowd_size(people: int) -> int:
     return min(CROWD, max(people // 20, 1))
 
 
+def even_shares(owners: Sequence[Hashable]) -> list[int]:
+    """The places of some rows, in order, such that nobody has more than the median person."""
+    counts = Counter(owners)
+    places = list(range(len(owners)))
+    if len(counts) == len(owners):
+        return places
+    random.Random(0).shuffle(places)
+    left = dict.fromkeys(counts, median_low(counts.values()))
+    kept = []
+    for place in places:
+        left[owners[place]] -= 1
+        if left[owners[place]] >= 0:
+            kept.append(place)
+    return sorted(kept)
+
+
 @dataclass(frozen=True)
 class Column:
     """The values that are present, each with the person it belongs to."""
@@ -28,6 +47,12 @@ class Column:
     values: Sequence[Any]
     owners: Sequence[Hashable]
     crowd: int
+
+    @cached_property
+    def even(self) -> "Column":
+        """For any figure that counts rows, so that it weighs people."""
+        kept = even_shares(self.owners)
+        return Column([self.values[i] for i in kept], [self.owners[i] for i in kept], self.crowd)
 
     def read(self, reader: Callable[[Any], Any]) -> "Column":
         """Convert the values, dropping those that are missing or bad."""
@@ -43,24 +68,30 @@ class Column:
         return Column(values, owners, self.crowd)
 
     def categories(self) -> list[tuple[Class, int]]:
-        """Each category in its commonest spelling, with its count of people; the largest first."""
+        """Each category as most people spell it, with its count of people; the largest first."""
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         people: dict[str, set[Hashable]] = defaultdict(set)
         texts = self.read(parse_text)
         keys = {text: category_key(text) for text in set(texts.values)}
-        for text, owner in zip(texts.values, texts.owners, strict=True):
+        for text, owner in dict.fromkeys(zip(texts.values, texts.owners, strict=True)):
             spellings[keys[text]][text] += 1
             people[keys[text]].add(owner)
+
+        def spelled(key: str) -> str:
+            [(text, users)] = spellings[key].most_common(1)
+            return key if users < min(self.crowd, 2) <= len(people[key]) else text
+
         order = sorted(people, key=lambda key: (-len(people[key]), key))
-        values = _typed(order) or [spellings[key].most_common(1)[0][0] for key in order]
+        values = _typed(order) or list(map(spelled, order))
         return [(value, len(people[key])) for value, key in zip(values, order, strict=True)]
 
-    def inner(self) -> np.ndarray[Any, np.dtype[np.float64]]:
-        """The sorted numbers, clipped so that a crowd lies at or beyond each end."""
+    def inner(self) -> "Column":
+        """The numbers in order, clipped so that a crowd lies at or beyond each end."""
         order = np.argsort(self.values, kind="stable")
-        numbers = np.array(self.values, np.float64)[order]
         low, high = self._edge(order), self._edge(order[::-1])
-        return np.clip(numbers, low, high) if low <= high else numbers[:0]
+        order = order if low <= high else order[:0]
+        numbers = np.array(self.values, np.float64)[order].clip(low, high)
+        return Column(numbers.tolist(), [self.owners[place] for place in order], self.crowd)
 
     def _edge(self, order: Any) -> float:
         seen = set()
@@ -88,8 +119,9 @@ def rounded_range(low: float, high: float) -> tuple[float, float]:
     return round(ends[0] * step, digits), round(ends[1] * step, digits)
 
 
-def rounded_knots(numbers: Any, count: int) -> tuple[float, ...]:
-    """Quantiles, each rounded as far as its distance from the next allows."""
+def rounded_knots(inner: Column, count: int) -> tuple[float, ...]:
+    """Quantiles over people, each rounded as far as its distance from the next allows."""
+    numbers = [inner.values[0], *inner.even.values[1:-1], inner.values[-1]]
     values, repeats = np.unique(numbers, return_counts=True)
     # A value that most rows share, such as a zero, needs one knot and must not take them all.
     weights = np.minimum(repeats, len(numbers) / count).cumsum()
@@ -97,4 +129,15 @@ def rounded_knots(numbers: Any, count: int) -> tuple[float, ...]:
     knots = np.unique(values[places]).tolist()
     gaps = [math.inf, *(above - below for below, above in pairwise(knots)), math.inf]
     digits = [-math.floor(math.log10(min(pair))) for pair in pairwise(gaps)]
-    return tuple(sorted({round(knot, d) + 0.0 for knot, d in zip(knots, digits, strict=True)}))
+    shared = (_shared_near(inner, knot, d) for knot, d in zip(knots, digits, strict=True))
+    return tuple(sorted({knot for knot in shared if knot is not None}))
+
+
+def _shared_near(numbers: Column, knot: float, digits: int) -> float | None:
+    """The nearest rounded number that a crowd's values round to."""
+    rounded = np.round(numbers.values, digits)
+    candidates, rows = np.unique(rounded, return_counts=True)
+    for candidate in sorted(candidates[rows >= numbers.crowd], key=lambda c: abs(c - knot)):
+        if len({numbers.owners[i] for i in np.flatnonzero(rounded == candidate)}) >= numbers.crowd:
+            return round(float(candidate), digits) + 0.0
+    return None

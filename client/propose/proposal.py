@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -12,14 +13,15 @@ from unlearnd.client.files.cells import is_missing
 from unlearnd.client.files.columns import read_key
 from unlearnd.client.files.conventions import BadCell
 from unlearnd.client.files.records import row_reader
-from unlearnd.client.propose.column import CROWD, Column, crowd_size
-from unlearnd.client.propose.kinds import LeftOut, choose_feature, choose_label
+from unlearnd.client.propose.column import CROWD, Column, crowd_size, even_shares
+from unlearnd.client.propose.kinds import LeftOut, choose_feature, choose_label, na_is_a_code
 from unlearnd.client.propose.render import render
 from unlearnd.client.propose.tuning import FEWEST_ROWS, Tuning, tune
 from unlearnd.learning.blocks import block_width
 from unlearnd.schemas.config import NAME, Loss, ModelConfig
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature, Label
+from unlearnd.schemas.keys import canonical
 
 SAMPLE = 50_000  # rows
 _SAMPLE_CHARACTERS = 50_000_000  # so that wide rows make a smaller sample
@@ -62,18 +64,30 @@ def propose(
     owners = [_owner(line, table.place(subject) if subject else None) for line in lines]
     people = len(set(owners))
 
+    with_na = []  # the columns in which it was read as missing
+
     def column(place: int) -> Column:
         cells = Column([line.cells[place] for line in lines], owners, crowd_size(people))
-        return cells.read(lambda cell: None if is_missing(cell) else cell)
+        has_na = len(set(cells.read(_only_na).owners)) >= cells.crowd
+        if has_na and na_is_a_code(cells):
+            return cells.read(lambda cell: _only_na(cell) or _present(cell))
+        if has_na:
+            with_na.append(table.columns[place])
+        return cells.read(_present)
 
     if id:
         ids = column(table.place(id)).read(read_key).values
-        if len(set(ids)) < 0.9 * len(ids):
+        if len(set(map(canonical, ids))) < 0.9 * len(ids):
             raise FileError(f"{id!r} repeats, so it cannot be --id; for a person, use --subject")
-    target, rare = choose_label(table, table.place(label), column(table.place(label)), loss)
+    target, on_label = choose_label(table, table.place(label), column(table.place(label)), loss)
     features, notes = _choose_features(table, column, {label, id, subject})
-    if rare:
-        notes.append(f"The label's rarest values ({rare:,}) are left out, and so are their rows.")
+    notes += on_label
+    listing = {name for name, feature in features.items() if feature.categories}
+    if in_doubt := [repr(name) for name in with_na if name in listing]:
+        notes.append(
+            f"Read NA as missing in {', '.join(in_doubt)}. Where it is a value, keep it by adding "
+            '"NA" to the categories.'
+        )
     if crowd_size(people) < CROWD:
         notes.append(
             "Warning: the file is small, so these ranges and categories may give single records "
@@ -87,12 +101,18 @@ def propose(
         subject=subject,
     )
     read = row_reader(table, config)
-    rows = [row for count, line in sample if (row := read(count, line))]
+    good = [
+        (row, owner)
+        for numbered, owner in zip(sample, owners, strict=True)
+        if (row := read(*numbered))
+    ]
+    rows = [row for row, _ in good]
+    even = [good[place] for place in even_shares([owner for _, owner in good])]
     table.unlisted.clear()  # rare categories are left out on purpose
-    if len(rows) < FEWEST_ROWS:
+    if len(even) < FEWEST_ROWS:
         notes.append("Too few rows to cross-validate l2. Expect noise in the predictions.")
         return Proposal(name, config, rows, notes, None)
-    tuning = tune(config, [row.record for row in rows])
+    tuning = tune(config, [row.record for row, _ in even])
     return Proposal(name, msgspec.structs.replace(config, l2=tuning.chosen.l2), rows, notes, tuning)
 
 
@@ -114,9 +134,18 @@ def _sample(table: Table) -> list[tuple[int, Line]]:
 def _owner(line: Line, subject: int | None) -> Hashable:
     """Whose row it is. A row with no subject counts as a person of its own."""
     try:
-        return (subject is not None and read_key(line.cells[subject])) or line.number
+        key = None if subject is None else read_key(line.cells[subject])
     except BadCell:
         return line.number
+    return canonical(key or "", ignore_case=True) or line.number  # in doubt, fewer people
+
+
+def _present(cell: Any) -> Any:
+    return None if is_missing(cell) else cell
+
+
+def _only_na(cell: Any) -> str | None:
+    return "NA" if isinstance(cell, str) and cell.strip() == "NA" else None
 
 
 def _choose_features(

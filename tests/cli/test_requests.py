@@ -6,22 +6,12 @@ import stat
 import time
 
 import pytest
-from click.testing import CliRunner
 
+from support.commands import lines, unlearnd
 from support.events import add, delete, publish
 from support.processes import eventually
 from support.service import small_models, small_record
-from unlearnd.cli.main import COMMANDS, main
-
-
-def unlearnd(*arguments, code=0, stdin=None):
-    result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def lines(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
+from unlearnd.cli.main import COMMANDS
 
 
 def load(worker, model="m"):
@@ -81,6 +71,15 @@ def test_forget_warns_of_records_that_have_no_subject(deploy, start):
     assert "1 records of m have no subject" in result.stderr
     unlearnd("forget", "s2", "nobody", code=1)
     assert len(lines(unlearnd("receipts", "--subject", "s1"))) == 2
+
+
+def test_a_file_given_as_a_name_draws_a_warning(deploy, start, tmp_path):
+    load(start(deploy(small_models("m"))))
+    (people := tmp_path / "people.txt").write_text("s1\n")
+    for command in (["forget"], ["delete", "m"]):
+        assert "is a file, but is taken as a name" in unlearnd(*command, people).stderr
+        assert "standard input is not read" in unlearnd(*command, "-", stdin="s1").stderr
+        assert "Warning" not in unlearnd(*command, "x" * 5000).stderr
 
 
 def test_a_restore_from_backup_brings_nobody_back(deploy, start, tmp_path):

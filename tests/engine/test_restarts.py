@@ -115,3 +115,23 @@ def test_a_newer_format_is_refused(service):
     service.entries[b"shard/*/"] = b'{"format": 2}'
     with pytest.raises(StorageError, match="upgrade"):
         service.restart()
+
+
+def test_a_deletion_during_the_first_private_release_gets_a_number_of_its_own():
+    service = MemoryService(CONFIG.replace('"0s"', '"1h"'))
+    service.send(*map(add, range(5)))
+    service.wait()
+    assert service.send(delete(0, request="before")) == []
+    service.restart(PRIVATE)
+    service.send(publish())
+    model = service.shard.models["m"]
+    model.learner.apply(model.take_step().changes)
+    draft = service.shard.draft(model, service.now)
+    [during] = service.send(delete(1, request="during"))
+    model.releases.finish(draft.render(model.learner), service.now)
+    _, before = service.commit()
+    assert (before.sequence, during.sequence) == (1, 2)
+
+    service.now += 86_400 / 4
+    [statement] = service.erase()
+    assert statement.through_sequence == 1  # the release that is out still holds the second

@@ -23,6 +23,7 @@ from unlearnd.workers.database import Database
 from unlearnd.workers.kafka.admin import prepare_topics
 from unlearnd.workers.kafka.feeds import Feeds
 from unlearnd.workers.kafka.group import Group
+from unlearnd.workers.kafka.holdings import ask_holder
 from unlearnd.workers.kafka.outputs import OutputFollower
 from unlearnd.workers.kafka.partition import PartitionRunner
 from unlearnd.workers.kafka.readback import Readback
@@ -84,6 +85,7 @@ async def kafka_service(
             agents=agents,
             catalog=catalog,
             accept=events.send,
+            held=partial(ask_holder, events, catalog),
             run=run,
             ready=lambda: group.assigned == agents.shards.keys(),
             settle=outputs.settle,

@@ -96,6 +96,72 @@ def test_one_person_leaves_no_trace_in_the_config_even_with_many_rows(proposed, 
     assert not proposal.notes
 
 
+def doses(people, rows_each=1):
+    rng = np.random.default_rng(0)
+    count = people * rows_each
+    dose = 2 * rng.integers(0, 40, count)
+    return pd.DataFrame(
+        {
+            "who": [f"p{row % people}@example.org" for row in range(count)],
+            "dose": dose,
+            "city": rng.choice(["Paris", "Lima"], count),
+            "y": (dose + rng.normal(0, 9, count) > 40) * 1,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"dose": 37, "city": "pARiS.", "y": 1},
+        {"dose": np.arange(1500) % 3, "city": [f"my own town {i}" for i in range(1500)], "y": 0},
+        {"dose": "a lot", "city": "Lima", "y": np.arange(1500)},
+    ],
+    ids=["a knot and a spelling", "a scale and a kind", "a kind and a loss"],
+)
+@pytest.mark.parametrize("people", [500, 2000])
+def test_one_person_with_most_of_the_rows_weighs_as_one(proposed, people, own):
+    spellings = ["Pat@example.org", "pat@example.org ", "PAT@example.org"] * 500
+    heavy = pd.DataFrame({"who": spellings, **own})
+    config = proposed(pd.concat([doses(people), heavy]), subject="who").config
+    without = proposed(doses(people), subject="who").config
+    assert (config.label, config.loss, config.l2) == (without.label, "logistic", without.l2)
+    assert config.features["city"].categories == ("Lima", "Paris")
+    dose = config.features["dose"]
+    assert (dose.kind, dose.scale) == (without.features["dose"].kind, "linear")
+    assert all(edge % 2 == 0 for edge in dose.knots or dose.range)
+
+
+def test_a_knot_is_never_a_value_that_one_person_has(proposed):
+    dose = [*[30] * 700, *[34] * 700, 37, *[40] * 700, *[44] * 700]  # the median is theirs
+    frame = pd.DataFrame({"dose": dose, "y": np.arange(len(dose)) % 2})
+    assert proposed(frame).config.features["dose"].knots == (30, 34, 40, 44)
+
+
+def test_few_people_with_many_rows_each_still_get_knots(proposed):
+    assert proposed(doses(300, rows_each=10), subject="who").config.features["dose"].knots
+
+
+def test_a_class_that_few_people_have_draws_a_warning(proposed):
+    frame = doses(500).assign(y="well")
+    frame.loc[:30, ["who", "y"]] = "pat", "rare illness"
+    assert "fewer than 10 people" in proposed(frame, subject="who").notes[0]
+
+
+def test_na_is_listed_among_codes_and_noted_among_words(proposed):
+    columns = {
+        "country": ["NA", "ZA", "BW"] * 100,
+        "garage": ["NA", "attached", "detached"] * 100,
+        "age": ["NA", 30, 40] * 100,
+        "y": [1, 0, 0] * 100,
+    }
+    proposal = proposed(columns)
+    assert proposal.config.features["country"].categories == ("BW", "NA", "ZA")
+    assert proposal.rows[0].record == {"country": "NA", "y": 1}
+    [note] = proposal.notes
+    assert note.startswith("Read NA as missing in 'garage'. Where it is a value")
+
+
 def test_when_l2_makes_no_difference_the_largest_is_chosen(proposed):
     rng = np.random.default_rng(0)
     proposal = proposed({"x": rng.random(1000), "y": rng.choice(["a", "b"], 1000, p=[0.6, 0.4])})

@@ -1,0 +1,84 @@
+"""The keyed hashes that an id or a subject may be stored under.
+
+Records and marks are stored under the hash of a key's canonical form. Format 1 hashed each key as
+it was typed, and a hash cannot be converted, so every look-up tries the other spellings too.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
+
+import msgspec
+
+from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.events import Add, BadEvent
+from unlearnd.schemas.keys import (
+    KEY_RULE,
+    Key,
+    WholeFloat,
+    as_typed,
+    canonical,
+    is_blank,
+    is_caseless,
+)
+
+
+class Hashed(NamedTuple):
+    target: bytes  # of the canonical form
+    aliases: tuple[bytes, ...] = ()  # of other spellings of the same key
+    former: bytes | None = None  # of what a reader took it for in format 1; now another key
+
+    @classmethod
+    def from_hex(cls, target: str, aliases: Iterable[str] = ()) -> Self:
+        return cls(bytes.fromhex(target), tuple(map(bytes.fromhex, aliases)))
+
+    @property
+    def spellings(self) -> tuple[bytes, ...]:
+        return self.target, *self.aliases
+
+    @property
+    def marked_as(self) -> tuple[bytes, ...]:
+        """Where a suppression of it may be."""
+        return (*self.spellings, self.former) if self.former else self.spellings
+
+
+class Hasher:
+    """Hashes either ids or subjects."""
+
+    def __init__(self, digest: Callable[[str], bytes], ignore_case: bool) -> None:
+        self._digest = digest
+        self._ignore_case = ignore_case
+
+    def of(self, key: Key) -> Hashed:
+        """For a journal that has only ever held canonical keys."""
+        return self._hashed(key, canonical(key, self._ignore_case))
+
+    def widely(self, key: Key, former: Key | None = None) -> Hashed:
+        """With the spellings that format 1 is likely to hold, besides the one that was typed."""
+        text = canonical(key, self._ignore_case)
+        caseless = self._ignore_case or is_caseless(text)
+        capitals = [text.upper()] if caseless and text.upper().lower() == text else []
+        hashed = self._hashed(key, text, *capitals)
+        return hashed if former is None else hashed._replace(former=self._digest(as_typed(former)))
+
+    def _hashed(self, key: Key, text: str, *guesses: str) -> Hashed:
+        if (typed := as_typed(key)) == text and not guesses:
+            return Hashed(self._digest(text))
+        others = dict.fromkeys([typed, canonical(key), *guesses])
+        return Hashed(self._digest(text), tuple(self._digest(s) for s in others if s != text))
+
+
+def subject_of(event: Add, config: ModelConfig) -> Key | None:
+    """The add's own subject, or else the one in the column that the config names."""
+    if event.subject is not None and not is_blank(event.subject):
+        return event.subject
+    if config.subject is None:
+        return None
+    cell = event.record.get(config.subject)
+    if cell is None or is_blank(cell) or (isinstance(cell, float) and math.isnan(cell)):
+        return event.id if config.subject == config.id else None
+    try:
+        subject: Key = cell if type(cell) in (str, int) else msgspec.convert(cell, WholeFloat)
+    except msgspec.ValidationError:
+        raise BadEvent("bad_value", f"field {config.subject!r}, the subject, {KEY_RULE}") from None
+    return subject

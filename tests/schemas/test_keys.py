@@ -1,0 +1,36 @@
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from unlearnd.schemas.keys import canonical, sendable
+
+HEX = "3f2b8c1e-7a44-4d09-9b6e-0c5d21aa90f7"
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("\ufeff \tC 42\xa0\r\n", "C 42"),
+        ("Jose\u0301", "Jos\u00e9"),
+        *((twelve, "12") for twelve in (12, 12.0, "12.0", " 12.000 ", Decimal("12.00"))),
+        (Decimal("12345678901234567890.00"), "12345678901234567890"),
+        ("-3.0", "-3"),
+        (-0.0, "0"),
+        ("Pat+Tag@Example.ORG", "pat+tag@example.org"),
+        *((uuid, HEX) for uuid in (HEX.upper(), UUID(HEX))),
+        ("{" + HEX.upper() + "}", "{" + HEX + "}"),
+        (UUID(HEX).hex.upper(), UUID(HEX).hex),
+        *((same, same) for same in ("007", "aB3", "12.5", "1.0.0", "12E3", "+12", "Bot@Home")),
+    ],
+)
+def test_the_canonical_form(key, expected):
+    assert canonical(sendable(key)) == expected
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.text("aAßẞİıΣς@.01- \ufeff\u0301\u0345\u2000") | st.text(), st.booleans())
+def test_a_canonical_key_is_its_own_canonical_form(key, ignore_case):
+    assert canonical(once := canonical(key, ignore_case), ignore_case) == once

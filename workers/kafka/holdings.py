@@ -1,0 +1,38 @@
+"""Asks the worker that holds a model which targets it has records of.
+
+Workers know nothing of each other, so the question goes through the topics, as an event. The answer
+therefore reflects every event that was acknowledged before it.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+import msgspec
+
+from unlearnd.client.errors import Unreachable
+from unlearnd.client.kafka.producer import EventProducer
+from unlearnd.schemas.config import NAME
+from unlearnd.schemas.events import Holds, new_request
+from unlearnd.schemas.outputs import Rejection
+from unlearnd.workers.catalog import Catalog
+
+_PATIENCE = 20.0  # seconds: enough for a takeover
+
+
+async def ask_holder(
+    events: EventProducer, catalog: Catalog, model: str, targets: Sequence[str]
+) -> dict[str, int]:
+    if not NAME.fullmatch(model):
+        return {}
+    question = Holds(model=model, targets=tuple(targets), request=(request := new_request()))
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            await events.send([msgspec.json.encode(question)])
+            while not (found := await catalog.rejections(request=request)):
+                await asyncio.sleep(0.02)
+    except TimeoutError:
+        raise Unreachable(f"the worker that holds {model} did not answer; try again") from None
+    answer = msgspec.json.decode(found[0], type=Rejection)
+    if answer.held is None and answer.code != "unknown_model":
+        raise Unreachable(f"the worker that holds {model} is of an older release")
+    return answer.held or {}
