@@ -93,9 +93,8 @@ def add(
     say(f"Added {count(added, 'row')} to {model!r}.{ids}")
     if returned and returned.records:
         people = "1 person" if returned.people == 1 else f"{returned.people:,} people"
-        say(
-            f"Readmitted {count(returned.records, 'row')} of {people}, deleted or forgotten before."
-        )
+        back = count(returned.records, "row")
+        say(f"Readmitted {back} of {people}, which had been deleted or forgotten.")
     elif returned:
         say("Readmitted no rows: none of those that went in had been deleted or forgotten.")
     if settings.privacy:

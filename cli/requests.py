@@ -86,11 +86,8 @@ def _warn_of_files(keys: tuple[str, ...], command: str) -> None:
     for key in keys:
         if key == "-":
             what, source = "is taken as a name, and standard input is not read", ""
-        elif os.path.isfile(key):
-            what, source = (
-                "is a file, but is taken as a name and not read",
-                f" < {shlex.quote(key)}",
-            )
+        elif os.path.isfile(key):  # noqa: PTH113 (Path raises for a long name)
+            what, source = "is a file, but is taken as a name", f" < {shlex.quote(key)}"
         else:
             continue
         click.echo(

@@ -71,7 +71,8 @@ def _details(verdict: Verdict) -> Iterator[str]:
         tense = "was" if verdict.state == "overdue" else "is"
         yield f"No erasure statement yet; it {tense} due by {receipt.erase_by}."
     if receipt.unattributed:
-        yield f"{model} kept {_records(receipt.unattributed)} with no subject, perhaps this person's."
+        kept = _records(receipt.unattributed)
+        yield f"{model} kept {kept} with no subject, which may be this person's."
     if receipt.as_typed:
         yield (
             f"{model} kept {_records(receipt.as_typed)} from before keys were canonical, perhaps "

@@ -102,9 +102,8 @@ class AsyncClient:
     ) -> list[Receipt]:
         """Delete records under one request. Each id gets a receipt."""
         request = request or new_request()
-        return await self.erase(
-            [Delete(model=model, id=sendable(id), request=request) for id in ids]
-        )
+        keys = map(sendable, ids)
+        return await self.erase([Delete(model=model, id=key, request=request) for key in keys])
 
     async def forget(
         self, subject: Key, *, model: str | None = None, request: str | None = None

@@ -223,9 +223,7 @@ class Model:
         if not (most := self.config.privacy and self.config.privacy.per_subject):
             return
         if subject is None:
-            raise BadEvent(
-                "bad_event", "field 'subject' is missing, and privacy.per_subject needs it"
-            )
+            raise BadEvent("bad_event", "field 'subject' is needed, for privacy.per_subject")
         if len(set(self.dataset.ids_of(subject)).difference(replaced)) >= most:
             raise BadEvent(
                 "too_many_records",

@@ -160,10 +160,8 @@ def _word_feature(texts: Column) -> Feature:
         raise LeftOut("has dates with two-digit years; write the years in full")
     common = [pair for pair in categories[:MOST_CATEGORIES] if pair[1] >= max(texts.crowd, 2)]
     listed = {category_key(value) for value, _ in common}
-    even = texts.even.categories()
-    rare = sum(n for value, n in even if category_key(value) not in listed) / sum(
-        n for _, n in even
-    )
+    even = {category_key(value): people for value, people in texts.even.categories()}
+    rare = sum(even[key] for key in even.keys() - listed) / sum(even.values())
     if rare > 0.5 and np.mean([_count_words(text) for text in texts.even.values]) >= 3:
         words = {word for text in texts.even.values for word in text.lower().split()}
         return Feature(text=1 << min(max(len(words).bit_length(), 8), 14))

@@ -101,11 +101,8 @@ def propose(
         subject=subject,
     )
     read = row_reader(table, config)
-    good = [
-        (row, owner)
-        for numbered, owner in zip(sample, owners, strict=True)
-        if (row := read(*numbered))
-    ]
+    owned = zip(sample, owners, strict=True)
+    good = [(row, owner) for (count, line), owner in owned if (row := read(count, line))]
     rows = [row for row, _ in good]
     even = [good[place] for place in even_shares([owner for _, owner in good])]
     table.unlisted.clear()  # rare categories are left out on purpose

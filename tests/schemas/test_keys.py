@@ -1,9 +1,8 @@
+import random
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from unlearnd.schemas.keys import canonical, sendable
 
@@ -30,7 +29,10 @@ def test_the_canonical_form(key, expected):
     assert canonical(sendable(key)) == expected
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
-@given(st.text("aAßẞİıΣς@.01- \ufeff\u0301\u0345\u2000") | st.text(), st.booleans())
-def test_a_canonical_key_is_its_own_canonical_form(key, ignore_case):
-    assert canonical(once := canonical(key, ignore_case), ignore_case) == once
+@pytest.mark.parametrize("ignore_case", [False, True])
+def test_a_canonical_key_is_its_own_canonical_form(ignore_case):
+    chance = random.Random(0)
+    letters = "aAß\u1e9e\u0130\u0131\u03a3\u03c2@@..001- \ufeff\u0301\u0345\u2000"
+    for _ in range(20_000):
+        once = canonical("".join(chance.choices(letters, k=chance.randrange(9))), ignore_case)
+        assert canonical(once, ignore_case) == once

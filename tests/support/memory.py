@@ -10,10 +10,10 @@ from unlearnd.schemas.signing import Keyring, Secrets
 
 
 class MemoryService:
-    def __init__(self, config, seed=None):
-        self.keyring = Keyring(Secrets.generate())
+    def __init__(self, config, seed=None, keyring=None, entries=()):
+        self.keyring = keyring or Keyring(Secrets.generate())
         self.now = 1_800_000_000.0
-        self.entries = {}
+        self.entries = dict(entries)
         self.outputs = []
         self._seed = seed
         self.restart(config)

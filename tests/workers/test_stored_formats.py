@@ -1,7 +1,7 @@
 """What a release has stored opens, whole, in every later one. Never edit a sample; add one.
 
-Each folder of `stored/` is a data directory as SQL, with its config and its throwaway secrets. Where
-there is a `topics.jsonl`, it holds what a Kafka worker wrote for the same events.
+Each folder of `stored/` is a data directory as SQL, with its config and its throwaway secrets. A
+`topics.jsonl` holds what a Kafka worker wrote for the same events.
 """
 
 import sqlite3
