@@ -12,6 +12,7 @@ from unlearnd.cli.options import config_option
 from unlearnd.engine import replay as engine
 from unlearnd.engine.shard import Shard
 from unlearnd.engine.terms import Terms
+from unlearnd.learning.families import advice
 from unlearnd.schemas.config_file import load_config
 from unlearnd.schemas.events import split_body
 from unlearnd.schemas.signing import Keyring, Secrets
@@ -37,5 +38,7 @@ def replay(file: BinaryIO, config_file: Path, seed: int | None) -> None:
         secrets = msgspec.structs.replace(secrets, hash_key=hashlib.sha256(b"%d" % seed).digest())
     now = time.time()
     shard = Shard(Terms(load_config(config_file), Keyring(secrets), seed=seed), {}, now)
+    for line in advice(shard.terms.config):
+        click.echo(f"Warning: {line}", err=True)
     for output in engine.replay(shard, split_body(file.read()), now):
         click.echo(output.data)

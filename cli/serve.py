@@ -11,6 +11,7 @@ import click
 
 from unlearnd.cli.logs import describe_bug, start_logging
 from unlearnd.cli.options import FILE, config_option
+from unlearnd.learning.families import advice
 from unlearnd.schemas.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, UnlearndError
 from unlearnd.workers.embedded import embedded_service
@@ -84,5 +85,7 @@ async def _run(start: AbstractAsyncContextManager[Service], host: str, port: int
         async with serving(start, host, port, token) as (service, url):
             models = ", ".join(service.terms.config.models)
             log.info("serving %s at %s (%s)", models, url, service.mode)
+            for line in advice(service.terms.config):
+                log.warning("%s", line)
             await service.run()
     log.info("stopped")

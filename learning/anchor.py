@@ -5,11 +5,12 @@ import numpy as np
 from unlearnd.learning import kernels
 from unlearnd.learning.arrays import Array, Columns, Matrix
 from unlearnd.learning.certificate import RowLimits, distance_bound
-from unlearnd.learning.expansion import ULP, blocks, gradient_error
+from unlearnd.learning.expansion import block_error, blocks
 from unlearnd.learning.kernels import ANCHOR, CENTRE, GRADIENT, OFFSET
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.objective import Objective
 from unlearnd.learning.preconditioners import regularised_inverse
+from unlearnd.learning.rounding import UNIT, gradient_error, hessian_error, score_terms
 from unlearnd.learning.rows import entries
 
 _MAX_STEPS = 6
@@ -27,8 +28,10 @@ class Anchor:
         self._count = 0
         self._vectors = np.zeros((5, point.size))  # a kernel takes one array faster than five
         self._vectors[ANCHOR] = point.ravel()
+        self._anchor_length = float(np.linalg.norm(point))
         self._hessian_sum = np.zeros((point.size, point.size))
         self._hessian_error = 0.0
+        self._row_hessian_error = hessian_error(self._loss, 1, point.size, self._anchor_length)
         self._centre_on(point.ravel())
         self.absorb(objective.X, objective.y, +1, objective.size)
         self._invert()
@@ -54,8 +57,9 @@ class Anchor:
             self._absorb_gradients(block, labels, sign)
             curvature = self._loss.curvature(block @ self.anchor.T, labels)
             self._hessian_sum += sign * self._loss.hessian(block, curvature)
-            self._hessian_error += ULP * (self._count + len(labels) ** 1.5)  # terms are ≤ 1
             self._count += sign * len(labels)
+            own = hessian_error(self._loss, len(labels), score_terms(block), self._anchor_length)
+            self._hessian_error += own + UNIT * (self._count + self._hessian_error)
         self._size = size
         self._measure()
 
@@ -66,10 +70,11 @@ class Anchor:
         self._residual = kernels.remove_row(
             loss.code, loss.width, values, columns, y, self._vectors, self._hessian_sum
         )
-        error = ULP * (self._count + 1)  # as if every term had the largest size and the same sign
-        self._gradient_error += error * self._term_size
-        self._hessian_error += error
-        self._count -= 1
+        self._count = count = self._count - 1
+        largest_gradient = count * self._largest_slope + self._gradient_error
+        self._gradient_error += self._row_gradient_error + UNIT * largest_gradient
+        self._hessian_error += self._row_hessian_error + UNIT * (count + self._hessian_error)
+        self._residual_error += self._row_residual_error + UNIT * self._residual
         self._size = size
 
     def settle(self, tolerance: float) -> float:
@@ -90,11 +95,10 @@ class Anchor:
 
     def _bound(self, tolerance: float) -> float:
         """Since `_measure`, deletions have only lowered DᵀHD, but have changed the n of nλθ."""
-        size, length, hessian_error = self._size, self._length, self._hessian_error
-        residual = self._residual
-        residual += (self._measured_size - size) * self._l2 * (self._centre_length + length)
-        residual = (residual + self._gradient_error + hessian_error * length) / size
-        energy = (self._energy + hessian_error * length * length) / size
+        size = self._size
+        shrinkage = (self._measured_size - size) * self._l2 * self._theta_length
+        residual = (self._residual + self._residual_error + shrinkage) / size
+        energy = self._energy / size
         margin = self._loss.concordance * tolerance
         bound = distance_bound(residual, energy, self.drift, self.reach, margin, self._l2)
         if bound >= tolerance and self._limits and not self._reach_is_sharp:
@@ -103,13 +107,20 @@ class Anchor:
         return bound
 
     def _measure(self) -> None:
-        """Compute the lengths of n·r and D, and DᵀHD, from the sums."""
-        self._residual, self._length, energy = kernels.measure(
-            self._vectors, self._hessian_sum, self._size * self._l2
+        """Compute the length of n·r, and DᵀHD, from the sums, with what rounding may hide."""
+        penalty, parameters = self._size * self._l2, len(self._hessian_sum)
+        self._residual, length, energy = kernels.measure(self._vectors, self._hessian_sum, penalty)
+        self._theta_length = self._centre_length + length
+        product_error = 2 * parameters * UNIT * (self._count + self._hessian_error)
+        bend_error = (self._hessian_error + product_error) * length  # of H·D
+        additions = 6 * UNIT * (penalty * self._theta_length + self._residual)
+        self._residual_error = self._gradient_error + bend_error + additions
+        self._row_residual_error = (
+            self._row_gradient_error + (self._row_hessian_error + parameters * UNIT) * length
         )
-        self._energy = max(energy, 0.0)
+        self._energy = max(energy, 0.0) + bend_error * length
         self._measured_size = self._size
-        self.reach: float = self._loss.concordance * self._length
+        self.reach: float = self._loss.concordance * length
         self._reach_is_sharp = False
 
     def _sharpen_reach(self, limits: RowLimits) -> None:
@@ -119,8 +130,9 @@ class Anchor:
 
     def _centre_on(self, centre: Array) -> None:
         self._vectors[CENTRE] = centre
-        self._centre_length = float(np.linalg.norm(centre))
-        self._term_size = self._loss.lipschitz(self._centre_length) + 1 + self._centre_length
+        self._centre_length = length = float(np.linalg.norm(centre))
+        self._largest_slope = slope = self._loss.lipschitz(length)
+        self._row_gradient_error = gradient_error(self._loss, 1, slope, centre.size, length)
         self._vectors[GRADIENT] = self._vectors[OFFSET] = 0
         self._gradient_error = 0.0
         self.drift = 0.0  # the largest reach from a to g, over the rows that G has held
@@ -136,9 +148,12 @@ class Anchor:
             scores = X @ self._vectors[CENTRE].reshape(self._shape).T
             slopes, shifts = loss.slope(scores, y), scores - X @ self.anchor.T
             total = (slopes.T @ X).ravel()
-        self.drift = max(float(loss.reach(shifts).max()), self.drift)
-        self._vectors[GRADIENT] += sign * total
-        self._gradient_error += gradient_error(self._vectors[GRADIENT], slopes, self._centre_length)
+        shift_error = UNIT * score_terms(X) * (self._centre_length + self._anchor_length)
+        drift = float(loss.reach(shifts).max()) + loss.concordance * shift_error
+        self.drift = max(drift, self.drift)
+        gradient = self._vectors[GRADIENT]
+        gradient += sign * total
+        self._gradient_error += block_error(loss, X, slopes, self._centre_length, gradient)
 
     def _invert(self) -> None:
         self._inverse = regularised_inverse(self._hessian_sum / self._size, self._l2)

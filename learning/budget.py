@@ -1,13 +1,15 @@
 """What a `privacy` budget asks of a convex model.
 
-The objective is Σℓ/N + (λ/2)‖θ‖² for a public N, so adding or removing one record moves its
-minimiser by at most L₀/(λN). Each secret model is within a 200th of that from its minimiser, so
-two neighbouring ones differ by 1.01·L₀/(λN) at most. Gaussian releases compose by squares, even
-when the data changes in reaction to them (Dong, Roth and Su, 2019).
+The objective is Σℓ/N + (λ/2)‖θ‖² for a public N, so adding or removing k records moves its
+minimiser by at most s = k·L₀/(λN). Each secret model is within a 200th of that from its minimiser,
+so two neighbouring ones differ by 1.01·s at most. Gaussian releases compose by squares, even when
+the data changes in reaction to them (Dong, Roth and Su, 2019).
 """
 
 import math
 from dataclasses import dataclass
+
+import msgspec
 
 from unlearnd.learning.noise import gaussian_sigma
 from unlearnd.schemas.config import ModelConfig
@@ -47,8 +49,9 @@ def calibrate(config: ModelConfig, lipschitz: float) -> Calibration:
             "records = 30000; do not count it from the data"
         )
     multiplier = gaussian_sigma(privacy.epsilon, privacy.delta) * math.sqrt(privacy.releases)
-    l2 = config.l2 or 0.25 * (multiplier / privacy.records) ** (2 / 3)
-    influence = lipschitz / (l2 * privacy.records)
+    protected_share = (privacy.per_subject or 1) / privacy.records
+    l2 = config.l2 or 0.25 * (multiplier * protected_share) ** (2 / 3)
+    influence = lipschitz * protected_share / l2
     least_noise = config.noise or (0.1 if config.label.classes else 0.01)
     return Calibration(
         l2=l2,
@@ -56,3 +59,16 @@ def calibrate(config: ModelConfig, lipschitz: float) -> Calibration:
         tolerance_cap=_SOLVER_SHARE * influence,
         records=privacy.records,
     )
+
+
+def l2_advice(config: ModelConfig, lipschitz: float) -> list[str]:
+    """A warning if the `l2` that is set needs much more noise than the derived one."""
+    given = calibrate(config, lipschitz)
+    derived = calibrate(msgspec.structs.replace(config, l2=None), lipschitz)
+    if given.sigma < 2 * derived.sigma:
+        return []
+    return [
+        f"with privacy, l2 = {given.l2:g} needs noise of {given.sigma:.2g}, which can drown the "
+        f"model. Remove l2, or set l2 = {derived.l2:.2g}, which needs {derived.sigma:.2g}. An l2 "
+        "from `unlearnd init` is also read from the data, which the budget does not cover"
+    ]

@@ -12,6 +12,7 @@ import numpy as np
 
 from unlearnd.learning import kernels
 from unlearnd.learning.arrays import Array
+from unlearnd.learning.rounding import SLACK
 
 MAX_REACH = 4.0
 
@@ -26,14 +27,14 @@ def distance_bound(
     any step as long as the radius.
     """
     if drift == reach == 0:  # the residual is the true gradient
-        return residual / l2 if residual < math.inf else math.inf
+        return SLACK * residual / l2 if residual < math.inf else math.inf
     if not (drift + reach <= MAX_REACH and margin < 700):  # or the exponential overflows
         return math.inf
     # (e^τ − 1 − τ)/τ cancels badly near 0, where its series gives an upper bound.
     psi = reach * (0.5 + reach / 5) if reach < 1e-3 else math.expm1(reach) / reach - 1
     psi += math.expm1(drift) * (1 + psi)
     remainder = l2 * psi * psi * energy * math.exp(drift + reach + margin)  # λb²/κ
-    bound = (residual + math.sqrt(residual * residual + remainder)) / (2 * l2)
+    bound = SLACK * (residual + math.sqrt(residual * residual + remainder)) / (2 * l2)
     return bound if bound < math.inf else math.inf  # NaN too
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from unlearnd.learning.budget import calibrate
+from unlearnd.learning.budget import calibrate, l2_advice
 from unlearnd.learning.certificate import RowLimits, Span
 from unlearnd.learning.expansion import Expansion
 from unlearnd.learning.features import Encoder, Example
 from unlearnd.learning.learner import Vitals
-from unlearnd.learning.losses import build_loss
+from unlearnd.learning.losses import Loss, build_loss
 from unlearnd.learning.methods.base import PrivateLimits, Settings
+from unlearnd.learning.methods.sure_descent import MOST_OVER_DECLARED
 from unlearnd.learning.model import ConvexModel
 from unlearnd.learning.rows import Batch
 from unlearnd.learning.solvers import Solver
@@ -60,6 +61,7 @@ class ConvexLearner:
 
     def release(self) -> Coefficients:
         self._notice_one_class()
+        self._notice_understated_size()
         coefficients: Coefficients = self.model.release().tolist()
         return coefficients
 
@@ -96,9 +98,25 @@ class ConvexLearner:
             )
         self._had_one_class = alike
 
+    def _notice_understated_size(self) -> None:
+        method = self.model.method
+        if len(method.rows) > MOST_OVER_DECLARED * method.size:
+            method.notices.append(
+                f"the model holds over {MOST_OVER_DECLARED} times privacy.records, so a withdrawal "
+                "could depend on its records: raise privacy.records"
+            )
+
+
+def advice(config: ModelConfig) -> list[str]:
+    return l2_advice(config, _loss(config).lipschitz()) if config.privacy else []
+
+
+def _loss(config: ModelConfig) -> Loss:
+    return build_loss(str(config.loss), len(config.label.classes or ()), config.huber_width)
+
 
 def _settings(config: ModelConfig, encoder: Encoder, seed: int | None) -> Settings:
-    loss = build_loss(str(config.loss), len(config.label.classes or ()), config.huber_width)
+    loss = _loss(config)
     l2, noise, privacy = config.l2, config.noise, None
     if config.privacy:
         budget = calibrate(config, loss.lipschitz())

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
+from unlearnd.learning.kernels import BLOCK_ROWS
+from unlearnd.learning.losses import Loss, summed_gradient
 from unlearnd.learning.objective import Objective
-
-ULP = 2.0**-52
-_BLOCK_ROWS = 1024  # few enough to stay in the cache while all their terms are computed
+from unlearnd.learning.rounding import SLACK, UNIT, gradient_error, score_terms
 
 
 class Expansion:
@@ -31,29 +31,28 @@ class Expansion:
             scores = np.asfortranarray(block @ self.point.T)  # softmax sums faster this way
             self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
             slopes = self._loss.slope(scores, labels)
-            self._gradient_sum += sign * (slopes.T @ block)
-            self._gradient_error += gradient_error(self._gradient_sum, slopes, length)
+            self._gradient_sum += sign * summed_gradient(block, slopes)
+            self._gradient_error += block_error(
+                self._loss, block, slopes, length, self._gradient_sum
+            )
 
         self.value = self._loss_sum / size + self._l2 / 2 * length * length
         self.gradient = self._gradient_sum / size + self._l2 * self.point
         # F is λ-strongly convex, so ‖point − θ*‖ ≤ ‖∇F‖/λ, give or take what rounding hides.
-        self.resolution = self._gradient_error / (size * self._l2)
-        self.distance = float(np.linalg.norm(self.gradient)) / self._l2 + self.resolution
+        self.resolution = self._gradient_error / (size * self._l2) + 2 * UNIT * length
+        self.distance = SLACK * (float(np.linalg.norm(self.gradient)) / self._l2 + self.resolution)
         if math.isnan(self.distance):
             self.distance = math.inf
 
 
 def blocks(X: Matrix, y: Array) -> Iterator[tuple[Matrix, Array]]:
-    step = max(len(y), 1) if sparse.issparse(X) else _BLOCK_ROWS  # a sparse slice is a copy
+    """Dense rows come in blocks that stay in the cache. The kernels divide sparse ones."""
+    step = max(len(y), 1) if sparse.issparse(X) else BLOCK_ROWS  # a sparse slice is a copy
     for start in range(0, len(y), step):
         yield X if step >= len(y) else X[start : start + step], y[start : start + step]
 
 
-def gradient_error(total: Array, slopes: Array, length: float) -> float:
-    """What rounding does to a summed gradient when it takes in one block, at a point this long.
-
-    The three parts come from the running sum, the block's own sum, and each row's rounded score.
-    """
-    count = len(slopes)
-    block = math.sqrt(count) * np.abs(slopes).sum()
-    return ULP * float(np.linalg.norm(total) + block + count * (1 + length))
+def block_error(loss: Loss, X: Matrix, slopes: Array, length: float, total: Array) -> float:
+    """What rounding did to a running gradient as it took in these rows and became `total`."""
+    own = gradient_error(loss, len(slopes), float(np.abs(slopes).sum()), score_terms(X), length)
+    return own + UNIT * float(np.linalg.norm(total))

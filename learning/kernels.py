@@ -13,10 +13,12 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from unlearnd.learning.arrays import Array, Columns
 
 LOGISTIC, RIDGE, HUBER = range(3)
+BLOCK_ROWS = 1024  # are summed apart before they join a total, so that rounding cannot build up
 ANCHOR, CENTRE, OFFSET, GRADIENT, RESIDUAL = range(5)  # the rows of `vectors`: a, g, D, G and n·r
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -77,6 +79,13 @@ def _add(factor: float, values: Array, columns: Columns | None, vector: Array) -
 
 
 @_compiled
+def _end_block(block: Array, total: Array) -> None:
+    for j in range(len(total)):
+        total[j] += block[j]
+        block[j] = 0
+
+
+@_compiled
 def remove_row(
     loss: int,
     width: float,
@@ -130,12 +139,30 @@ def sum_gradients(
     total: Array,
 ) -> None:
     """Read each row once, for its slope at g, its score's shift from a, and its term of `total`."""
-    for i in range(len(y)):
-        row, where = values[i], None if columns is None else columns[i]
-        score = _score(row, where, vectors[CENTRE])
-        shifts[i] = score - _score(row, where, vectors[ANCHOR])
-        slopes[i] = slope(loss, width, score, y[i])
-        _add(slopes[i], row, where, total)
+    block = np.zeros_like(total)
+    for start in range(0, len(y), BLOCK_ROWS):
+        for i in range(start, min(start + BLOCK_ROWS, len(y))):
+            row, where = values[i], None if columns is None else columns[i]
+            score = _score(row, where, vectors[CENTRE])
+            shifts[i] = score - _score(row, where, vectors[ANCHOR])
+            slopes[i] = slope(loss, width, score, y[i])
+            _add(slopes[i], row, where, block)
+        _end_block(block, total)
+
+
+@_compiled
+def sum_rows(
+    values: Array, columns: Columns, starts: Columns, weights: Array, total: Array
+) -> None:
+    """Add weight·x for CSR rows. Each column of `weights` goes to one line of `total`."""
+    block = np.zeros_like(total)
+    for start in range(0, len(weights), BLOCK_ROWS):
+        for i in range(start, min(start + BLOCK_ROWS, len(weights))):
+            for line in range(len(total)):
+                weight = weights[i, line]
+                for k in range(starts[i], starts[i + 1]):
+                    block[line, columns[k]] += weight * values[k]
+        _end_block(block.ravel(), total.ravel())
 
 
 @_compiled
@@ -143,12 +170,15 @@ def half_gram(
     values: Array, columns: Columns, starts: Columns, weights: Array, half: Array
 ) -> None:
     """Add weight·xxᵀ for CSR rows, with each pair of columns on one side of the diagonal only."""
-    for i in range(len(weights)):
-        row, where = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
-        for k in range(len(row)):
-            factor = weights[i] * row[k]
-            for other in range(k + 1):
-                half[where[k], where[other]] += factor * row[other]
+    block = np.zeros_like(half)
+    for start in range(0, len(weights), BLOCK_ROWS):
+        for i in range(start, min(start + BLOCK_ROWS, len(weights))):
+            row, where = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+            for k in range(len(row)):
+                factor = weights[i] * row[k]
+                for other in range(k + 1):
+                    block[where[k], where[other]] += factor * row[other]
+        _end_block(block.ravel(), half.ravel())
 
 
 @_compiled

@@ -32,7 +32,7 @@ def render(name: str, config: ModelConfig, notes: Sequence[str]) -> str:
         "label": "",
         "id": "the column that names a record, for `delete`",
         "subject": "the column that names a person, for `forget`",
-        "l2": "regularisation; larger unlearns faster, smaller may fit better",
+        "l2": "larger unlearns faster; tuned on the data, so remove it if you add privacy",
     }
     lines = [
         "# Proposed by `unlearnd init`. Every release repeats the label and the features, and they",

@@ -12,6 +12,7 @@ from unlearnd.learning.arrays import Array
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.methods.base import Method, Settings
+from unlearnd.learning.methods.sure_descent import descend_surely, require_sure
 from unlearnd.learning.noise import gaussian_sigma
 from unlearnd.learning.preconditioners import affords_matrix
 from unlearnd.learning.rows import Batch, DenseRows, RecordId, Rows
@@ -45,6 +46,8 @@ class Checked(Method):
         self.tolerance = min(hidden, cap)
         self._training_tolerance = min(TRAINING_SHARE * hidden, cap)
         self._joint_tolerance = min(JOINT_SHARE * hidden, cap)
+        if settings.privacy:
+            require_sure(self, self._training_tolerance)
         self._scalar_loss = self.loss if isinstance(self.loss, ScalarLoss) else None
         self._owed = math.inf  # a tighter tolerance, while training has yet to meet it
         self._current = False  # whether `bound` is for the current rows
@@ -111,6 +114,9 @@ class Checked(Method):
         if (bound := self._tracker.settle(tolerance)) >= tolerance:
             bound = self._tracker.solve(self.objective, tolerance)
             self._count_passes()
+        if bound >= tolerance and self.settings.privacy:
+            theta, bound = descend_surely(self, tolerance)
+            self._tracker = Wide(self.objective, theta, self._solver)
         if bound < tolerance:
             self.bound, self._owed = bound, math.inf
         else:

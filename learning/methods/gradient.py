@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.losses import Loss
+from unlearnd.learning.losses import Loss, summed_gradient
 from unlearnd.learning.methods.theorems import Theorem9
+from unlearnd.learning.rounding import UNIT, depth, formula_units
 
 _WORTH_COMPRESSING = 100_000  # entries; below this scipy's overhead outweighs the zeros it skips
 
@@ -21,13 +22,12 @@ def descend(
     with equally many rows for each.
     """
     X = compressed(X)
-    transposed = X.T
     radius = theorem.problem.radius
     shrink = 1 - theorem.step_size * theorem.l2
     stride = theorem.step_size * models / len(y)
     theta = _project(start, radius, models)
     for _ in range(steps):
-        gradient = (transposed @ loss.slope(X @ theta.T, y)).T
+        gradient = summed_gradient(X, loss.slope(X @ theta.T, y))
         theta = _project(shrink * theta - stride * gradient, radius, models)
     return theta
 
@@ -40,9 +40,16 @@ def compressed(X: Matrix) -> Matrix:
 
 
 def rounding_error(theorem: Theorem9) -> float:
-    """What float64 adds to the distance: some units in the last place a step, fading at rate γ."""
-    largest = theorem.problem.radius + theorem.step_size * theorem.lipschitz
-    return 2.0**-48 * largest / -math.expm1(-theorem.rate)
+    """The most that float64 adds to the distance: each step's error, fading at the rate γ."""
+    problem = theorem.problem
+    parameters, radius = problem.dimension, problem.radius
+    formula = formula_units(classes=parameters)  # there are no more classes than that
+    gradient = (depth(2 * problem.records) + formula) * problem.lipschitz + formula
+    gradient += problem.smoothness * parameters * radius
+    update = (parameters + 16) * (radius + theorem.step_size * theorem.lipschitz)
+    all_steps = (theorem.step_size * gradient + update) / -math.expm1(-theorem.rate)
+    averaging = (math.pow(problem.records, 2 / 3) + 1) * radius  # of `distributed`'s models
+    return UNIT * (all_steps + averaging)
 
 
 def steps_to_reach(theorem: Theorem9, distance: float, goal: float) -> int:

@@ -1,20 +1,26 @@
 import itertools
+import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from dp_accounting import GaussianDpEvent
+from dp_accounting import GaussianDpEvent, get_epsilon_gaussian
 from dp_accounting.pld import PLDAccountant
 
 from support import adult, people
+from support.optimum import optimum
+from unlearnd.learning import solvers, trackers
 from unlearnd.learning.budget import calibrate
-from unlearnd.learning.convex import ConvexLearner
+from unlearnd.learning.convex import ConvexLearner, advice
 from unlearnd.learning.features import Encoder
 from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.errors import ConfigError
 
 
-def privacy(epsilon=1.0, delta=1e-6, releases=10, records=30_000):
-    return f"{{ {epsilon = }, {delta = }, {releases = }, {records = } }}"
+def privacy(epsilon=1.0, delta=1e-6, releases=10, records=30_000, per_subject=None):
+    group = f", {per_subject = }" if per_subject else ""
+    return f"{{ {epsilon = }, {delta = }, {releases = }, {records = }{group} }}"
 
 
 def trained(config, records):
@@ -92,3 +98,67 @@ def test_ten_private_releases_score_82_5_percent_on_adult():
 def test_a_budget_that_cannot_hold_is_refused_with_the_fix(settings, fix):
     with pytest.raises(ConfigError, match=fix):
         ConvexLearner(people.config(**settings))
+
+
+def epsilon_for_a_person(config, records):
+    method = ConvexLearner(config, seed=0).model.method
+    shift = records / (method.l2 * method.size) + 2 * method.tolerance
+    return get_epsilon_gaussian(method.sigma / shift, 1e-6)
+
+
+def test_the_guide_states_what_a_person_with_several_records_pays():
+    guide = (Path(__file__).parents[2] / "docs/guarantee.md").read_text(encoding="utf-8")
+    stated = re.search(r"cost ε = ([\d.]+), ([\d.]+) and (\d+)", " ".join(guide.split()))
+    config = people.config(l2=1e-3, noise=1e-6, privacy=privacy(releases=1))
+    paid = [epsilon_for_a_person(config, records) for records in (10, 30, 100)]
+    assert [float(figure) for figure in stated.groups()] == pytest.approx(paid, rel=0.025)
+
+
+@pytest.mark.parametrize("records", [2, 10, 100])
+def test_per_subject_keeps_a_person_within_the_budget(records):
+    config = people.config(noise=1e-6, privacy=privacy(releases=1, per_subject=records))
+    assert 0.99 < epsilon_for_a_person(config, records) <= 1
+
+
+def test_a_tuned_l2_with_privacy_is_warned_of_with_the_value_to_use():
+    (warning,) = advice(people.config(l2=1e-5, privacy=privacy()))
+    assert "l2 = 1e-05 needs noise of 45," in warning
+    assert "set l2 = 0.0015," in warning
+    assert advice(people.config(l2=0.0015, privacy=privacy())) == []
+    assert advice(people.config(privacy=privacy())) == advice(people.config(l2=1e-5)) == []
+
+
+@pytest.mark.parametrize(
+    "settings", [{"epsilon": 1e-12, "delta": 1e-15}, {"l2": 1e-12}], ids=["epsilon", "l2"]
+)
+def test_settings_under_which_records_could_decide_a_withdrawal_are_refused(settings):
+    with pytest.raises(ConfigError, match="Raise l2, or the model's own epsilon or noise"):
+        ConvexLearner(people.config(**settings, privacy=privacy(records=10)))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
+@pytest.mark.parametrize("records", [10, 30_000, 3_000_000])
+@pytest.mark.parametrize("epsilon", [0.1, 1.0, 8.0])
+def test_ordinary_budgets_are_accepted(loss, records, epsilon):
+    config = people.config(loss, privacy=privacy(epsilon, records=records))
+    assert ConvexLearner(config, seed=0).guarantee.private
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
+def test_a_private_model_is_certified_even_when_every_fast_solver_fails(loss, monkeypatch):
+    monkeypatch.setattr(solvers, "MAX_LBFGS_STEPS", 1)
+    for tracker in trackers.Anchored, trackers.Wide:
+        monkeypatch.setattr(tracker, "settle", lambda *_: math.inf)
+        monkeypatch.setattr(tracker, "solve", lambda *_: math.inf)
+    learner = trained(people.config(loss, l2=0.1, privacy=privacy(records=5)), people.records(50))
+    method = learner.model.method
+    for leaving in [], [0], range(1, 50):
+        learner.apply({b"%d" % id: None for id in leaving})
+        best = optimum(loss, method.rows.X, method.rows.y, 0.1, size=5)
+        assert np.linalg.norm(learner.model.secret() - best) <= method.bound < method.tolerance
+
+
+def test_holding_far_more_records_than_declared_is_warned_of():
+    learner = trained(people.config(privacy=privacy(records=5)), people.records(51))
+    learner.release()
+    assert "raise privacy.records" in learner.take_notices()[0]

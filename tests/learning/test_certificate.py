@@ -8,7 +8,7 @@ import pytest
 
 from support.optimum import optimum
 from unlearnd.learning import anchor as anchor_module
-from unlearnd.learning import expansion
+from unlearnd.learning import expansion, rounding
 from unlearnd.learning.anchor import Anchor
 from unlearnd.learning.certificate import RowLimits, Span, distance_bound
 from unlearnd.learning.expansion import Expansion
@@ -78,8 +78,8 @@ def test_sums_whittled_from_a_million_rows_to_one_own_up_to_their_rounding(
     counts_rounding, sample, monkeypatch
 ):
     if not counts_rounding:
-        monkeypatch.setattr(expansion, "ULP", 0.0)
-        monkeypatch.setattr(anchor_module, "ULP", 0.0)
+        for module in anchor_module, expansion, rounding:
+            monkeypatch.setattr(module, "UNIT", 0.0)
     X, y = sample("ridge", 1_000_000, width=2)
     objective = Objective(Ridge(), 1e-6, X, y, len(y))
     best = optimum("ridge", X[:1], y[:1], 1e-6)
