@@ -1,6 +1,7 @@
 """Accuracy with no hand edit: `init`, `serve`, `add` and `predict` on public files.
 
 Beside it, scikit-learn's tuned linear model and its gradient boosting, on the same split.
+A second table shows how far predictions move between two releases of the same data.
 Needs the data sets under $UNLEARND_DATA. Exits with 1 if a target is missed.
 """
 
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +25,17 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from unlearnd.client.files import ReadOptions, needed_columns, open_table, read_rows
+from unlearnd.learning.families import build_learner
+from unlearnd.learning.features import Encoder
+from unlearnd.schemas.config_file import parse_config
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult
 from support.needs import data_file
 from support.service import UNLEARND, Deployment
+
+RELEASES = 100  # of the same data; every pair of them is compared
 
 # Name -> the function, how to print it, and 1 if more is better.
 MEASURES = {
@@ -46,6 +55,10 @@ class DataSet:
     columns: str | None = None
     test_file: str | None = None
     pandas: dict = field(default_factory=dict)  # what pandas must be told, for the peers
+
+    @property
+    def options(self):
+        return ReadOptions(columns=self.columns and tuple(self.columns.split(",")))
 
 
 DATA_SETS = [
@@ -80,15 +93,40 @@ def unlearnd(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
-def our_predictions(data, train, test, folder):
-    columns = ["--columns", data.columns] if data.columns else []
-    config = unlearnd("init", train, "--label", data.label, "--name", "m", "-o", "-", *columns)
+def our_predictions(data, config, train, test, folder):
+    columns = data.options.flags()
     with Deployment(folder / "service", "") as deployment:
         deployment.config.write_text(config, encoding="utf-8")
         service = deployment.start()
         unlearnd("add", "m", train, "--url", service.url, *columns)
         output = unlearnd("predict", "m", test, "--url", service.url, *columns)
     return pd.read_csv(io.StringIO(output))["prediction"]
+
+
+def instability(data, config, train, test):
+    """The mean and the worst, over pairs of releases, of how far held-out predictions move."""
+    model = parse_config(config).models["m"]
+    learner, encoder = build_learner(model), Encoder(model.columns, model.label)
+
+    def examples(path):
+        with open_table(path, data.options, needed_columns(model)) as table:
+            return [learner.encode(row.record) for row in read_rows(table, model)]
+
+    records = {number.to_bytes(16): each for number, each in enumerate(examples(train))}
+    learner.apply(records)
+    X, y = encoder.stack(examples(test))
+    predictions = []
+    for _ in range(RELEASES):
+        learner.apply({bytes(16): records[bytes(16)]})  # the same data, and fresh noise
+        scores = X @ np.array(learner.release()).T
+        if model.label.classes:
+            predictions.append(scores.argmax(axis=1) if scores.ndim > 1 else scores > 0)
+        else:
+            predictions.append(encoder.decode(scores) / encoder.decode(y).std())
+    pairs = combinations(predictions, 2)
+    moves = [np.mean(a != b if model.label.classes else abs(a - b)) for a, b in pairs]
+    what = "share that flip" if model.label.classes else "mean move ÷ the label's deviation"
+    return what, f"{np.mean(moves):.2%}", f"{max(moves):.2%}"
 
 
 def load(data, path):
@@ -122,12 +160,22 @@ def peers(data, X):
     return make_pipeline(encoder(dense=False), tuned), make_pipeline(encoder(dense=True), boosting)
 
 
+def print_table(head, rows):
+    print("|", " | ".join(head), "|")
+    print("|---" * len(head) + "|")
+    for row in rows:
+        print("|", " | ".join(row), "|")
+
+
 def main():
-    rows, missed = [], False
+    rows, moves, missed = [], [], False
     for data in DATA_SETS:
         with tempfile.TemporaryDirectory() as name:
             train, test = split(data, Path(name))
-            predictions = [our_predictions(data, train, test, Path(name))]
+            naming = ["--label", data.label, "--name", "m"]
+            config = unlearnd("init", train, *naming, "-o", "-", *data.options.flags())
+            predictions = [our_predictions(data, config, train, test, Path(name))]
+            moves.append([data.name, *instability(data, config, train, test)])
             (X, y), (X_test, y_test) = load(data, train), load(data, test)
         predictions += [peer.fit(X, y).predict(X_test) for peer in peers(data, X)]
         predictions.append([y.mode()[0] if data.measure == "accuracy" else y.mean()] * len(y_test))
@@ -135,10 +183,10 @@ def main():
         scores = [measure(y_test, guess) for guess in predictions]
         missed |= sign * scores[0] < sign * data.target
         rows.append([data.name, data.measure, *(f"{score:z{form}}" for score in scores)])
-    print("| Data | Measure | unlearnd | Tuned linear model | Gradient boosting | Constant guess |")
-    print("|---|---|---|---|---|---|")
-    for row in rows:
-        print("|", " | ".join(row), "|")
+    models = ["unlearnd", "Tuned linear model", "Gradient boosting", "Constant guess"]
+    print_table(["Data", "Measure", *models], rows)
+    print()
+    print_table(["Data", "Predictions, between two releases", "Mean", "Worst"], moves)
     sys.exit(missed)
 
 

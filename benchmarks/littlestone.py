@@ -19,9 +19,10 @@ from scipy.special import expit
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.littlestone import hypotheses as classes
 from unlearnd.learning.littlestone.build import build_class
+from unlearnd.learning.littlestone.dimension import OutOfWork
 from unlearnd.learning.littlestone.hypotheses import Hypotheses, count_mistakes
 from unlearnd.learning.littlestone.learner import RuleLearner
-from unlearnd.learning.littlestone.lists import DEFAULTS, best_point, list_chunk
+from unlearnd.learning.littlestone.lists import DEFAULTS, best_point, list_chunk, reduce_tree
 from unlearnd.learning.littlestone.predict import predict_rule
 from unlearnd.learning.littlestone.proper import make_proper
 from unlearnd.learning.littlestone.sanitizer import sanitize_by_game, sanitize_by_histogram
@@ -48,6 +49,13 @@ CLASSES = {
     "stumps, 3 × 8": (classes.stumps(3, 8), (0.005,) * 3),
     "random table, 256 × 64": (np.random.default_rng(0).random((256, 64)) < 0.5, (0.005,) * 3),
     "points, 256": (classes.points(256), (0.008,) * 3),
+}
+SEARCHED = {
+    **{f"thresholds, {n:,}": partial(classes.thresholds, n) for n in (256, 1024, 4096)},
+    **{f"intervals, {n}": partial(classes.intervals, n) for n in (16, 32, 128)},
+    **{f"points, {n:,}": partial(classes.points, n) for n in (256, 4096)},
+    "stumps, 3 × 16": partial(classes.stumps, 3, 16),
+    "random table, 256 × 64": lambda: CLASSES["random table, 256 × 64"][0],
 }
 missed = []
 
@@ -102,6 +110,27 @@ def learning_curves(axes):
         row(name, *cells, checked(silent.max(), 0.01))
         draw(axis, name, [n for n, _ in SETTINGS[:-1]], lists[:-1], exponential[:-1])
         axis.set_ylim(-0.002, 0.055)
+
+
+def searches():
+    """How often a chunk's search ends within its work: uniform points, a tenth of labels flipped."""
+    sizes, runs = (3, 10, 100, 1000), 40
+    header("Chunks whose search ends", "Rules", *(f"{n:,} records" for n in sizes))
+    for name, make in SEARCHED.items():
+        hypotheses, rng = Hypotheses(make()), np.random.default_rng(0)
+        ended = [sum(search_ends(hypotheses, n, rng) for _ in range(runs)) for n in sizes]
+        row(name, f"{len(hypotheses.matrix):,}", *(f"{each / runs:.0%}" for each in ended))
+
+
+def search_ends(hypotheses, records, rng):
+    target = hypotheses.matrix[rng.integers(len(hypotheses.matrix))]
+    points, counts = rng.integers(len(target), size=records), np.zeros((2, len(target)), int)
+    np.add.at(counts, ((target[points] ^ (rng.random(records) < 0.1)).astype(int), points), 1)
+    try:
+        reduce_tree(hypotheses, counts)
+    except OutOfWork:
+        return False
+    return True
 
 
 def adult_curve(axis):
@@ -241,6 +270,7 @@ def main():
     figure, axes = plt.subplots(2, 3, figsize=(11, 6), layout="constrained")
     *synthetic, real = axes.flat
     learning_curves(synthetic)
+    searches()
     adult_curve(real)
     huge_domains()
     sanitizers()

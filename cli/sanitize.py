@@ -1,18 +1,27 @@
 """`unlearnd sanitize`: prints differentially private synthetic data for a file."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import SystemRandom
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.cli.options import config_option
-from unlearnd.client.files import FileError, ReadOptions, RecordReader
+from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
+from unlearnd.client.files.columns import read_key
+from unlearnd.client.files.conventions import DATE, NUMBER, BadCell
 from unlearnd.learning.littlestone.synthetic import Sanitizer, Synthesizer
-from unlearnd.schemas.config_file import load_model
+from unlearnd.schemas.config_file import load_config, load_model
+from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.features import Feature
+from unlearnd.schemas.keys import canonical
+
+_LEAST_EPSILON = 0.001  # for one row; below it the noise alone makes millions of rows
 
 
 @click.command()
@@ -21,10 +30,10 @@ from unlearnd.schemas.config_file import load_model
 @config_option
 @click.option(
     "--epsilon",
-    type=click.FloatRange(0.001, 1000),
+    type=click.FloatRange(_LEAST_EPSILON, 1000),
     default=1.0,
     show_default=True,
-    help="The privacy that this run spends.",
+    help="The privacy that this run spends, on each row or, with privacy.per_subject, each person.",
 )
 @click.option(
     "--rows",
@@ -58,18 +67,81 @@ def sanitize(
         raise click.BadParameter("it must be a number", param_hint="--epsilon")
     settings = load_model(config_file, model)
     synthesizer = Synthesizer(settings, labelled=not no_label)
+    limit = settings.privacy.per_subject if settings.privacy else None
+    if limit and not settings.subject:
+        raise ConfigError(
+            f"models.{model}: with privacy.per_subject, sanitize must know whose each row is: "
+            'name that column with subject = "COLUMN"'
+        )
+    if (row_epsilon := epsilon / (limit or 1)) < _LEAST_EPSILON:
+        raise click.BadParameter(
+            f"divided by privacy.per_subject, it must be at least {_LEAST_EPSILON}",
+            param_hint="--epsilon",
+        )
     with reading(file, options, synthesizer.columns) as table:
         reader = RecordReader(table, settings.columns, None if no_label else settings.label)
-        for line in table:
-            if (record := reader.read(line)) is not None:
-                synthesizer.add(record)
+        _note_settled_notations(table, settings.columns, options)
+        if limit and settings.subject:
+            ignore_case = load_config(config_file).ignore_case
+            real = _limited(table, reader, settings.subject, limit, ignore_case)
+        else:
+            real = (record for line in table if (record := reader.read(line)) is not None)
+        for record in real:
+            synthesizer.add(record)
     if table.problems.count == table.rows_read:
         raise FileError(f"no row of {table.name} could be read")
 
     print_csv([synthesizer.columns])
-    records = synthesizer.synthesize(epsilon, sanitizer, SystemRandom(), rows)
+    records = synthesizer.synthesize(row_epsilon, sanitizer, SystemRandom(), rows)
     written = print_csv([record[name] for name in synthesizer.columns] for record in records)
+    whom = "each row: a person with k rows has k times that"
+    if limit:
+        whom = f"each person, of whom up to {count(limit, 'row')} counted"
     say(
-        f"Wrote {count(written, 'synthetic row')}, private at epsilon = {epsilon:g}. "
-        "Another run on these records adds to that."
+        f"Wrote {count(written, 'synthetic row')}, private at epsilon = {epsilon:g} for {whom}. "
+        "Another run on these records adds to it."
     )
+
+
+def _limited(
+    table: Table, reader: RecordReader, column: str, limit: int, ignore_case: bool
+) -> Iterator[dict[str, Any]]:
+    """Each person's first good records, as the service would keep them. The rest are bad rows."""
+    place = table.place(column)
+    held: Counter[str] = Counter()
+    for line in table:
+        if (record := reader.read(line)) is None:
+            continue
+        try:
+            subject = canonical(read_key(line.cells[place]) or "", ignore_case)
+            if not subject:
+                raise BadCell("is missing, and privacy.per_subject needs it")
+            if held[subject] == limit:
+                raise BadCell(f"has more rows than privacy.per_subject = {limit}")
+        except BadCell as error:
+            table.problems.add(line.number, f"{column!r} {error}")
+            continue
+        held[subject] += 1
+        yield record
+
+
+def _note_settled_notations(
+    table: Table, features: Sequence[Feature], options: ReadOptions
+) -> None:
+    """One row can settle what 1.500 or 01/02/2024 means in all the others. No noise hides that."""
+    for feature in features:
+        if feature.categories is not None:
+            continue
+        notation, told, option = (
+            (DATE, options.date_order, "--date-order")
+            if feature.dates
+            else (NUMBER, options.decimal, "--decimal")
+        )
+        place = table.place(feature.name)
+        cells = (line.cells[place] for line in table.head if not line.problem)
+        readings = ({notation.parse(cell, way) for way in notation.ways} for cell in cells)
+        if not told and any(len(values - {None}) > 1 for values in readings):
+            table.notes.append(
+                f"{feature.name!r} can be read in two ways, and one row can decide which. "
+                f"Privacy does not cover that, so give {option}."
+            )

@@ -5,8 +5,18 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from unlearnd.learning.audit.exposure import LINE_UP, Exposure
+from unlearnd.learning.audit.noise import Fault, NoiseTest
 from unlearnd.learning.audit.run import Audit
 from unlearnd.schemas.config import ModelConfig
+
+Status = Literal["pass", "fail", "warn", "info"]
+
+_FAULTS: dict[Fault, str] = {
+    "faint": "Some releases or parameters get too little.",
+    "repeated": "The same values come more than once.",
+    "correlated": "Its values are not independent.",
+    "not_gaussian": "It is not Gaussian.",
+}
 
 
 @dataclass(frozen=True)
@@ -23,37 +33,28 @@ class Context:
 
 
 class Finding(NamedTuple):
-    status: Literal["pass", "fail", "warn", "info"]
+    status: Status
     question: str
     answer: str
 
 
 def findings(context: Context, audit: Audit) -> list[Finding]:
-    distances, test, noise = audit.distances, audit.epsilon, audit.noise
+    distances = audit.distances
     own = audit.tradeoffs.settings[0]
     worst = max(audit.exposure, key=lambda exposure: exposure.membership.rate)
     best_rebuilt = max(exposure.identified.rate for exposure in audit.exposure)
-    together = "" if distances.joint is None else f", and all together {share(distances.joint)}"
-    matches = "agrees with" if noise.passed else "falls short of"
+    together = ""
+    if distances.joint is not None:
+        together = f" All together used {share(distances.joint)} of what the noise hides."
     return [
         Finding(
-            "pass" if distances.passed else "fail",
+            _verdict(distances.passed),
             "Does the model match a true retraining?",
             f"Over {len(distances.deletions)} deletions, the farthest model used "
-            f"{share(distances.largest)} of the distance allowed{together}.",
+            f"{share(distances.largest)} of the distance allowed.{together}",
         ),
-        Finding(
-            "pass" if test.passed else "fail",
-            "Can a test tell unlearned from retrained?",
-            f"{'No better' if test.passed else 'Yes, better'} than the promised "
-            f"ε = {context.config.epsilon:g} allows. The test shows that ε is at least "
-            f"{test.bound.epsilon:,.2f}, with {audit.confidence:.0%} confidence.",
-        ),
-        Finding(
-            "pass" if noise.passed else "fail",
-            "Is the noise really there?",
-            f"It measures {noise.measured:#.3g}, which {matches} the {noise.needed:#.3g} needed.",
-        ),
+        _epsilon_finding(context.config.epsilon, audit),
+        _noise_finding(audit.noise),
         Finding(
             "warn" if any(exposure.exposed for exposure in audit.exposure) else "info",
             "What do older releases give away?",
@@ -71,8 +72,49 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
     ]
 
 
+def _epsilon_finding(promise: float, audit: Audit) -> Finding:
+    test, status = audit.epsilon, _verdict(audit.epsilon.passed)
+    shown = (
+        f"than the promised ε = {promise:g} allows. The test shows that ε is at least "
+        f"{test.bound.epsilon:,.2f}, with {audit.confidence:.0%} confidence."
+    )
+    if test.bound.epsilon > promise:
+        answer = f"Yes, better {shown}"
+    elif test.largest > 1:
+        answer = f"It may: deleted outliers left {share(test.largest)} of the distance allowed."
+    elif test.distance > 1:
+        answer = f"It may: deleted outliers left {share(test.distance)} of what the noise hides."
+    elif test.retrained_cleanly is False:
+        answer = (
+            f"It may: no clean retraining came within {test.releases} releases of a deletion, "
+            "so its traces can add up without limit."
+        )
+    elif not audit.noise.passed:
+        status, answer = "warn", "This one could not, but it relies on the noise, which failed."
+    else:
+        answer = f"No better {shown}"
+    return Finding(status, "Can a test tell unlearned from retrained?", answer)
+
+
+def _noise_finding(noise: NoiseTest) -> Finding:
+    short = noise.measured < noise.least
+    size = (
+        f"Over {noise.releases:,} releases it measures {noise.measured:#.3g}, "
+        f"{'short of' if short else 'against'} the {noise.needed:#.3g} needed."
+    )
+    faults = [_FAULTS[fault] for fault in noise.faults if not (short and fault == "faint")]
+    rest = ["No repeat or correlation was found."] if noise.passed else faults
+    return Finding(_verdict(noise.passed), "Is the noise really there?", " ".join([size, *rest]))
+
+
+def _verdict(passed: bool) -> Status:
+    return "pass" if passed else "fail"
+
+
 def advice(context: Context, audit: Audit) -> list[str]:
     """What to do about the exposure that was found. Backticks mark code."""
+    if not audit.passed:
+        return ["The guarantee failed above, so rely on none of these figures as a limit."]
     exposed: list[Exposure] = [exposure for exposure in audit.exposure if exposure.exposed]
     if not exposed:
         limit = (

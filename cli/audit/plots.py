@@ -22,7 +22,7 @@ def distance_plot(distances: Distances) -> str:
         Axis("distance, as a share of Δ", shares, lambda tick: f"{100 * tick:g}%", log=True),
     )
     chart.line([(0, 1), (turns[-1], 1)], "limit")
-    chart.note(turns[-1], 1, "Δ: the most that the noise hides", "end")
+    chart.note(turns[-1], 1, "Δ: the most that is allowed", "end")
     chart.line([(turn, d.bound / d.tolerance) for turn, d in deletions], "quiet")
     for turn, deletion in deletions:
         used = deletion.distance / deletion.tolerance

@@ -11,10 +11,17 @@ import msgspec
 from unlearnd.cli.audit.findings import Context, advice, duration, findings, score, share
 from unlearnd.cli.audit.plots import distance_plot, score_plot, tradeoff_plot
 from unlearnd.cli.audit.svg import gauge
+from unlearnd.cli.files import count
 from unlearnd.learning.audit.exposure import LINE_UP, Rate
 from unlearnd.learning.audit.run import Audit
+from unlearnd.schemas.config import Privacy
 
 _STATUS = {"pass": "Passed", "fail": "Failed", "warn": "Take care", "info": "Measured"}
+_RETRAINING = {
+    True: "The release after those came from a clean retraining, as it must.",
+    False: "The release after those must come from a clean retraining, and did not.",
+    None: "",
+}
 
 
 def render(context: Context, audit: Audit) -> str:
@@ -30,14 +37,17 @@ def render(context: Context, audit: Audit) -> str:
         "delta": f"{context.config.delta:g}",
         "confidence": f"{audit.confidence:.0%}",
         "tolerance": f"{audit.distances.deletions[-1].tolerance:.3g}",
+        "hidden": f"{audit.distances.hidden:.3g}",
         "attempts": str(test.attempts),
         "worst_distance": share(test.distance),
         "seen": "the next release"
         if test.releases == 1
         else f"the next {test.releases} releases together",
+        "retraining": _RETRAINING[test.retrained_cleanly],
         "trials": f"{test.bound.trials:,}",
         "assumption_free": f"{test.bound.assumption_free:.2f}",
         "noise_samples": f"{audit.noise.samples:,}",
+        "noise_least": f"{audit.noise.least:#.3g}",
         "line_up": str(LINE_UP),
         "held_out": f"{audit.tradeoffs.held_out:,}",
         "config": msgspec.json.format(msgspec.json.encode(context.config)).decode(),
@@ -121,13 +131,19 @@ def _facts(context: Context, audit: Audit) -> str:
         "Model": f"{config.loss} loss on {len(config.features):,} features",
         "Method": config.method,
         "Covers": "one release" if audit.distances.joint is None else "all later releases together",
-        "Privacy": "none"
-        if privacy is None
-        else f"ε = {privacy.epsilon:g} and δ = {privacy.delta:g} over {privacy.releases} releases",
+        "Privacy": "none" if privacy is None else _budget(privacy),
         "Noise from": source if context.seed is None else f"the seed {context.seed}, not {source}",
         "Run by": f"unlearnd {context.version}, at {context.finished_at}",
     }
     return "".join(f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in facts.items())
+
+
+def _budget(privacy: Privacy) -> str:
+    whom = "one record"
+    if privacy.per_subject:
+        whom = f"a person with up to {count(privacy.per_subject, 'record')}"
+    releases = count(privacy.releases, "release")
+    return f"ε = {privacy.epsilon:g} and δ = {privacy.delta:g} over {releases}, for {whom}"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unlearnd.learning.audit.lab import Lab, Subject, by_influence
-from unlearnd.learning.audit.reference import target
+from unlearnd.learning.audit.lab import Lab
+from unlearnd.learning.audit.subject import Subject, by_influence
 
 DELETIONS = 40
 
@@ -23,7 +23,8 @@ class Deletion:
 class Distances:
     deletions: list[Deletion]
     largest: float  # as a share of Δ
-    joint: float | None  # for scope = "all": the root of the summed squares of those shares
+    hidden: float  # the distance that the noise hides: Δ, or with privacy often far more
+    joint: float | None  # for scope = "all": the root of the summed squares, as a share of `hidden`
     passed: bool
 
 
@@ -36,9 +37,14 @@ def measure_distances(lab: Lab) -> Distances:
     for turn in lab.rounds(range(min(DELETIONS, len(remaining) // 2)), least=2):
         influential = turn % 2 == 0
         subject.delete([remaining.pop(0 if influential else lab.random.integers(len(remaining)))])
-        error = subject.release().mean - target(method, lab.select(remaining))
+        error = subject.release().mean - subject.retrained(lab.select(remaining))
         distance = float(np.linalg.norm(error))
         deletions.append(Deletion(influential, distance, method.bound, method.tolerance))
-    shares = [deletion.distance / deletion.tolerance for deletion in deletions]
-    joint = math.hypot(*shares) if method.scope == "all" else None
-    return Distances(deletions, max(shares), joint, passed=(joint or max(shares)) <= 1)
+    largest = max(deletion.distance / deletion.tolerance for deletion in deletions)
+    joint = None
+    if method.scope == "all":
+        farthest = sorted((deletion.distance for deletion in deletions), reverse=True)
+        seen = lab.config.privacy.releases if lab.config.privacy else DELETIONS
+        joint = math.hypot(*farthest[:seen]) / subject.hidden
+    passed = largest <= 1 and (joint or 0) <= 1
+    return Distances(deletions, largest, subject.hidden, joint, passed)

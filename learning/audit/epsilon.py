@@ -1,8 +1,9 @@
 """A lower bound on ε, from trying to tell unlearned models from retrained ones.
 
 The tester plants outliers where the other records say least, has them deleted, and keeps the
-attempt that left the secret model farthest from a retraining. Knowing both models, it projects
-fresh releases of each on the line between them: for Gaussian noise no test is stronger.
+attempt that left the releases farthest from a retraining. Knowing both models, it looks along the
+line between them: for Gaussian noise no test is stronger. Each trial takes its noise from a
+recorded release.
 """
 
 import math
@@ -13,26 +14,23 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import chi2
 
 from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import (
-    CONFIDENCE,
-    Draw,
-    Lab,
-    Subject,
-    at_least,
-    at_most,
-    by_influence,
-)
+from unlearnd.learning.audit.lab import CONFIDENCE, Lab, at_least, at_most
 from unlearnd.learning.audit.outliers import outliers
-from unlearnd.learning.audit.reference import target
+from unlearnd.learning.audit.recording import Recording
+from unlearnd.learning.audit.subject import (
+    JOINT_RELEASES,
+    TRAINING_SHARE,
+    Subject,
+    adding,
+    by_influence,
+    deleting,
+)
 from unlearnd.learning.methods.distributed import Distributed
-from unlearnd.learning.noise import gaussian_epsilon, gaussian_sigma
+from unlearnd.learning.noise import gaussian_epsilon
 
-_JOINT_RELEASES = 100  # that the tester sees together, for scope = "all"
-_MOST_TRIALS = 50_000
-_MOST_VALUES, _MOST_PRIVATE_VALUES = 5_000_000, 10_000  # OpenDP's sampler is far slower
+_FEWEST_SCORES = 4000
 _THRESHOLDS = np.arange(7) / 2  # in standard deviations above the midpoint
 
 
@@ -50,8 +48,10 @@ class Bound:
 class EpsilonTest:
     attempts: int
     copies: int  # of the outlier, in the attempt that was kept
-    releases: int  # in one trial
-    distance: float  # that the attempt left in those releases together, as a share of Δ
+    releases: int  # that the promise covers together
+    distance: float  # that the attempt left in those together, as a share of what the noise hides
+    largest: float  # the farthest single release of any attempt, as a share of Δ
+    retrained_cleanly: bool | None  # after those releases, in every attempt; None if not owed
     bound: Bound
     # Controls, which show what the same test finds when the guarantee is broken on purpose.
     if_deletion_ignored: float
@@ -59,54 +59,48 @@ class EpsilonTest:
     passed: bool
 
 
-@dataclass(frozen=True)
-class NoiseTest:
-    measured: float
-    needed: float  # what the releases claim, or what it takes to hide Δ if that is more
-    samples: int
-    passed: bool
-
-
 class _Attempt(NamedTuple):
     copies: int
-    before: Array
-    after: Draw  # its mean has a row for each release that the promise covers together
-    retrained: Array
+    pull: Array  # the model with the outliers, less the retrained one
+    trace: Array  # the same after their deletion, summed over the releases
+    lengths: list[float]  # of that difference in each release
     tolerance: float
-    claimed_sigma: float
+    hidden: float
+    retrained_cleanly: bool | None
+
+    @property
+    def length(self) -> float:
+        """Gaussian releases compose by squares, so together they are like one at this distance."""
+        return math.hypot(*self.lengths)
 
     @property
     def distance(self) -> float:
-        return float(np.linalg.norm(self.after.mean - self.retrained)) / self.tolerance
+        return self.length / self.hidden
 
     @property
-    def pull(self) -> float:
-        return float(np.linalg.norm(self.before - self.retrained))
+    def pull_length(self) -> float:
+        return float(np.linalg.norm(self.pull))
 
 
-def attack(lab: Lab) -> tuple[EpsilonTest, NoiseTest]:
-    subject = Subject(lab)
-    attempts = _plant_and_delete(lab, subject)
-    best = loudest = next(attempts)
-    count = 1
-    for attempt in attempts:
-        best = max(best, attempt, key=attrgetter("distance"))
-        loudest = max(loudest, attempt, key=attrgetter("pull"))
-        count += 1
-    bound = _test(lab, subject, best.after, best.retrained)
-    ignored = _test(lab, subject, Draw(loudest.before, loudest.after.sigma), loudest.retrained)
-    quiet = _test(lab, subject, Draw(best.after.mean, best.after.sigma / 10), best.retrained)
-    test = EpsilonTest(
-        attempts=count,
+def attack(lab: Lab, recording: Recording) -> EpsilonTest:
+    attempts = list(_plant_and_delete(lab))
+    best, loudest = (max(attempts, key=attrgetter(key)) for key in ("distance", "pull_length"))
+    largest = max(max(attempt.lengths) / attempt.tolerance for attempt in attempts)
+    clean = best.retrained_cleanly and all(attempt.retrained_cleanly for attempt in attempts)
+    bound = _test(lab, recording.noise, best.trace, best.length)
+    near_enough = best.distance <= 1 and largest <= 1
+    return EpsilonTest(
+        attempts=len(attempts),
         copies=best.copies,
-        releases=len(best.after.mean),
+        releases=len(best.lengths),
         distance=best.distance,
+        largest=largest,
+        retrained_cleanly=clean,
         bound=bound,
-        if_deletion_ignored=ignored.epsilon,
-        if_tenth_of_noise=quiet.epsilon,
-        passed=bound.epsilon <= lab.config.epsilon and best.distance <= 1,
+        if_deletion_ignored=_test(lab, recording.noise, loudest.pull, loudest.pull_length).epsilon,
+        if_tenth_of_noise=_test(lab, recording.noise / 10, best.trace, best.length).epsilon,
+        passed=bound.epsilon <= lab.config.epsilon and near_enough and clean is not False,
     )
-    return test, _measure_noise(lab, subject, best)
 
 
 def lower_bound(unlearned: Array, retrained: Array, thresholds: Array, delta: float) -> Bound:
@@ -124,69 +118,53 @@ def lower_bound(unlearned: Array, retrained: Array, thresholds: Array, delta: fl
     return Bound(max(plain, gaussian_epsilon(shift, delta)), plain, trials, edges.tolist(), *counts)
 
 
-def _plant_and_delete(lab: Lab, subject: Subject) -> Iterator[_Attempt]:
-    method, privacy = subject.method, lab.config.privacy
+def _plant_and_delete(lab: Lab) -> Iterator[_Attempt]:
+    subject = Subject(lab)
     subject.add(lab.records)
-    releases = _JOINT_RELEASES if method.scope == "all" else 1
-    releases = min(releases, privacy.releases) if privacy else releases
+    learner, method = subject.learner, subject.method
+    budget = lab.config.privacy.releases if lab.config.privacy else math.inf
+    together = int(min(JOINT_RELEASES, budget)) if method.scope == "all" else 1
     targets: dict[float, Array] = {}
     stand_in = int(by_influence(lab, subject)[-1])
-    ordinary = lab.select([stand_in])
+    ordinary = adding(lab.select([stand_in]))
     for planted in lab.rounds(outliers(lab, method, stand_in)):
         subject.add(planted)
-        subject.model.retrain()  # so that the outliers are in every part of the secret state
-        before = method.secret().copy()
-        if stand_in in planted.ids:
-            subject.add(ordinary)
-        else:
-            subject.delete(planted.ids)
-        draws = [subject.release()]
-        while len(draws) < releases:
-            subject.add(ordinary)  # a change that moves nothing, but earns fresh noise
-            draws.append(subject.release())
+        learner.retrain()  # so that the outliers are in every part of the secret state
+        before, retrains = method.secret().copy(), learner.vitals().retrains
+        first = subject.release(ordinary if stand_in in planted.ids else deleting(planted.ids))
         if method.l2 not in targets or isinstance(method, Distributed):
-            targets[method.l2] = target(method, lab.records)
-        after = Draw(np.array([draw.mean for draw in draws]), min(draw.sigma for draw in draws))
+            targets[method.l2] = subject.retrained(lab.records)
+        retrained = targets[method.l2]
+        trace = first.mean - retrained
+        lengths = [float(np.linalg.norm(trace))]
+        while len(lengths) < together:
+            difference = subject.release(ordinary).mean - retrained
+            lengths.append(float(np.linalg.norm(difference)))
+            trace += difference
+        clean = None
+        if together == JOINT_RELEASES < budget:
+            left = np.linalg.norm(subject.release(ordinary).mean - retrained)
+            near = bool(left <= TRAINING_SHARE / (1 - TRAINING_SHARE) * subject.hidden)
+            clean = near and learner.vitals().retrains > retrains
+        pull = before - retrained
         yield _Attempt(
-            len(planted.ids), before, after, targets[method.l2], method.tolerance, method.sigma
+            len(planted.ids), pull, trace, lengths, method.tolerance, subject.hidden, clean
         )
 
 
-def _test(lab: Lab, subject: Subject, unlearned: Draw, retrained: Array) -> Bound:
-    retrained = np.broadcast_to(retrained, unlearned.mean.shape)
-    # Noise is drawn only for the coordinates that carry the difference.
-    difference = (unlearned.mean - retrained).ravel()
-    order = np.argsort(-np.abs(difference))
-    carried = np.cumsum(difference[order] ** 2)
-    most_values = _most_values(lab)
-    kept = order[: min(np.searchsorted(carried, 0.99 * carried[-1]) + 1, most_values // 500)]
-    trials = min(_MOST_TRIALS, most_values // len(kept))
-    length = float(np.linalg.norm(difference[kept]))
-    direction = difference[kept] / length if length else np.ones(1)
-    origin = retrained.ravel()[kept]
-
-    def scores(mean: Array, count: int) -> Array:
-        releases = subject.repeat(Draw(mean.ravel()[kept], unlearned.sigma), count)
-        return np.asarray((releases - origin) @ direction)
-
-    spread = float(scores(retrained, trials // 10).std()) or length or 1.0
+def _test(lab: Lab, noise: Array, line: Array, length: float) -> Bound:
+    """Tell apart two models that are `length` apart along `line`, under this noise."""
+    # Where releases are too few, their noise at right angles to the line makes up the trials.
+    releases, parameters = noise.shape
+    more = min(parameters, math.ceil(_FEWEST_SCORES / releases)) - 1
+    directions = np.column_stack([line.ravel(), lab.random.normal(size=(parameters, more))])
+    scores = lab.random.permutation((noise @ np.linalg.qr(directions).Q).ravel())
+    trials = len(scores) * 9 // 20
+    unlearned, retrained, pilot = np.split(scores, [trials, 2 * trials])
+    centre, spread = pilot.mean(), max(float(pilot.std()), length / 1000) or 1.0
     return lower_bound(
-        scores(unlearned.mean, trials) / spread,
-        scores(retrained, trials) / spread,
+        (unlearned + length - centre) / spread,
+        (retrained - centre) / spread,
         length / spread / 2 + _THRESHOLDS,
         lab.config.delta,
     )
-
-
-def _measure_noise(lab: Lab, subject: Subject, attempt: _Attempt) -> NoiseTest:
-    hiding = attempt.tolerance * gaussian_sigma(lab.config.epsilon, lab.config.delta)
-    needed = max(attempt.claimed_sigma, hiding)
-    draw = Draw(attempt.after.mean[0], attempt.after.sigma)
-    noise = subject.repeat(draw, math.ceil(_most_values(lab) / 10 / draw.mean.size)) - draw.mean
-    measured = float(np.sqrt(np.mean(noise**2)))
-    least = needed * math.sqrt(chi2.ppf(1e-6, noise.size) / noise.size)
-    return NoiseTest(measured, needed, noise.size, passed=measured >= least)
-
-
-def _most_values(lab: Lab) -> int:
-    return _MOST_PRIVATE_VALUES if lab.config.privacy and not lab.seeded else _MOST_VALUES

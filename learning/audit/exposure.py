@@ -13,8 +13,10 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, cg
 
 from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import CONFIDENCE, Lab, Subject, at_least, at_most, by_influence
+from unlearnd.learning.audit.lab import CONFIDENCE, Lab, at_least, at_most
+from unlearnd.learning.audit.recording import Recording
 from unlearnd.learning.audit.reference import hessian, objective_of
+from unlearnd.learning.audit.subject import Subject, by_influence, deleting
 
 LINE_UP = 20  # records, of which one was deleted
 MANY_RELEASES = 100
@@ -46,7 +48,8 @@ class Exposure:
         return any(rate.low > rate.chance + 0.1 for rate in (self.membership, self.identified))
 
 
-def measure_exposure(lab: Lab) -> list[Exposure]:
+def measure_exposure(lab: Lab, recording: Recording) -> list[Exposure]:
+    """Each deletion is real. The many releases around it take their noise from the recording."""
     subject = Subject(lab)
     subject.add(lab.records)
     observer = _Observer(lab, subject)
@@ -55,22 +58,20 @@ def measure_exposure(lab: Lab) -> list[Exposure]:
     privacy = lab.config.privacy
     views = sorted({1, max(1, privacy.releases // 2) if privacy else MANY_RELEASES})
     turns = [[(kind, id) for id in lab.random.permutation(ids)] for kind, ids in groups.items()]
-    outcomes = defaultdict(list)
+    outcomes, variance = defaultdict(list), float(np.mean(recording.noise**2))
     for influential, id in lab.rounds(chain.from_iterable(zip(*turns, strict=False)), least=2):
-        before = subject.release()
-        subject.delete([int(id)])
-        after = subject.release()
+        before = subject.release().mean
+        after = subject.release(deleting([int(id)])).mean
         subject.add(lab.select([id]))
-        shift = after.mean - before.mean
+        shift = after - before
         others = groups[influential][groups[influential] != id]
         for releases in views * _REPEATS:
-            old, new, unchanged = (
-                subject.repeat(draw, releases).mean(axis=0) for draw in (before, after, after)
-            )
+            noise = recording.pick(3 * releases, lab.random).reshape(releases, 3, *shift.shape)
+            old, new, unchanged = noise.mean(axis=0) + np.array([before, after, after])
             halfway = np.vdot(shift, shift) / 2
             right = int(np.vdot(new - old, shift) > halfway)
             right += int(np.vdot(new - unchanged, shift) <= halfway)
-            rebuilt = observer.rebuild(new - old, 2 * after.sigma**2 / releases)
+            rebuilt = observer.rebuild(new - old, 2 * variance / releases)
             decoys = lab.random.choice(others, LINE_UP - 1, replace=False)
             likeness = observer.likeness(rebuilt, lab.select([id, *decoys]).X)
             picked = lab.random.choice(np.flatnonzero(likeness == likeness.max())) == 0

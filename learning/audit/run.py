@@ -1,4 +1,4 @@
-"""The whole audit: four experiments on one model's config and records."""
+"""The whole audit: five experiments on one model's config and records."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from unlearnd.learning.audit.distance import Distances, measure_distances
-from unlearnd.learning.audit.epsilon import EpsilonTest, NoiseTest, attack
+from unlearnd.learning.audit.epsilon import EpsilonTest, attack
 from unlearnd.learning.audit.exposure import LINE_UP, Exposure, measure_exposure
 from unlearnd.learning.audit.lab import CONFIDENCE, Lab
+from unlearnd.learning.audit.noise import NoiseTest, check_noise
+from unlearnd.learning.audit.recording import record_noise
 from unlearnd.learning.audit.tradeoffs import Tradeoffs, measure_tradeoffs
 from unlearnd.learning.convex import ConvexLearner
 from unlearnd.learning.features import Encoder
@@ -58,10 +60,13 @@ def build_lab(
 def run_audit(lab: Lab, announce: Callable[[str], None]) -> Audit:
     announce("Comparing with true retraining")
     distances = measure_distances(lab)
+    announce("Recording the noise of releases")
+    recording = record_noise(lab)
+    noise = check_noise(recording)
     announce("Planting outliers, and looking for them after their deletion")
-    epsilon, noise = attack(lab)
+    epsilon = attack(lab, recording)
     announce("Rebuilding deleted records from older releases")
-    exposure = measure_exposure(lab)
+    exposure = measure_exposure(lab, recording)
     announce("Trying other settings")
     return Audit(
         passed=distances.passed and epsilon.passed and noise.passed,

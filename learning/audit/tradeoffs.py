@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import Lab, Subject
+from unlearnd.learning.audit.lab import Lab
+from unlearnd.learning.audit.subject import Subject, adding
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.rows import Batch
 from unlearnd.schemas.config import ModelConfig
@@ -60,21 +61,25 @@ def measure_tradeoffs(lab: Lab) -> Tradeoffs:
 
 
 def _try(lab: Lab, config: ModelConfig, train: Batch, test: Batch) -> Setting:
-    subject, started = Subject(lab, config), lab.clock()
-    subject.add(train)
+    subject, load, brief = (
+        Subject(lab, config),
+        adding(train),
+        replace(lab, seconds=lab.seconds / 20),
+    )
+    started = lab.clock()
+    subject.learner.apply(load)
     training = lab.clock() - started
-    draw = subject.release()
-    l2 = subject.method.l2
+    l2, sigma = subject.method.l2, subject.method.sigma
+    again = dict([next(iter(load.items()))])
+    draws = [subject.release(again if turn else None) for turn in brief.rounds(range(_RELEASES))]
     victims = lab.random.permutation(len(train.y))[: min(_DELETIONS, len(train.y) // 4)]
     started, count = lab.clock(), 0
-    for place in replace(lab, seconds=lab.seconds / 20).rounds(victims):
+    for place in brief.rounds(victims):
         subject.delete([train.ids[place]])
         count += 1
     deletion = (lab.clock() - started) / count
-    noised = np.mean([_score(config, theta, test) for theta in subject.repeat(draw, _RELEASES)])
-    return Setting(
-        l2, draw.sigma, float(noised), _score(config, draw.mean, test), deletion, training
-    )
+    noised = float(np.mean([_score(config, draw.published, test) for draw in draws]))
+    return Setting(l2, sigma, noised, _score(config, draws[0].mean, test), deletion, training)
 
 
 def _score(config: ModelConfig, theta: Array, test: Batch) -> float:

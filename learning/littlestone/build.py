@@ -1,10 +1,10 @@
-"""Builds the class that a config asks for, and refuses one that is past a limit."""
+"""Builds the class that a config asks for, refuses one past a limit, and says how it will fare."""
 
 import msgspec
 import numpy as np
 
 from unlearnd.learning.littlestone import hypotheses
-from unlearnd.learning.littlestone.classes import FiniteClass, StringPoints
+from unlearnd.learning.littlestone.classes import MAX_GRID, FiniteClass, StringPoints
 from unlearnd.learning.littlestone.domains import Domain, domain_of
 from unlearnd.learning.littlestone.hypotheses import Labels
 from unlearnd.learning.littlestone.table import read_table
@@ -43,6 +43,41 @@ def build_class(config: ModelConfig) -> FiniteClass | StringPoints:
     block = _with_other_cell(_ON_ONE_FEATURE[kind](domain.size))
     _require_fit(config, domain)
     return FiniteClass(config.label, [domain], [block])
+
+
+def advice(config: ModelConfig) -> list[str]:
+    """What an operator should know of `learner = "lists"`. It comes from the config alone."""
+    if config.method != "littlestone" or config.learner != "lists":
+        return []
+    try:
+        rules = build_class(config)
+    except ConfigError:  # which building the learner reports
+        return []
+    if isinstance(rules, FiniteClass):
+        return [_search_advice(rules)]
+    lines = ['learner = "lists" needs no search on text: each chunk votes for its best string']
+    if not (config.privacy and config.privacy.per_subject):
+        lines.append(
+            "the budget protects records, not people: a string that one person has in many "
+            "records can be published; set privacy.per_subject to protect people"
+        )
+    return lines
+
+
+def _search_advice(rules: FiniteClass) -> str:
+    if rules.searchable:
+        return (
+            f'learner = "lists" runs the paper\'s search on these {rules.rules:,} rules. A chunk '
+            "whose search runs out of work falls back to listing its best rules; that depends on "
+            "its records, and is not reported"
+        )
+    points = f"{rules.points:,}" if rules.points < 10**9 else "over a billion"
+    most = min(MAX_GRID, hypotheses.MAX_ENTRIES // rules.rules)
+    return (
+        "learner = \"lists\" will never run the paper's search: the stumps' grid has "
+        f"{points} points, and the limit is {most:,}. Every chunk falls back to listing its best "
+        'rules, which is as private. Use fewer features or bins, or learner = "exponential"'
+    )
 
 
 def _stump_class(config: ModelConfig, bins: int) -> FiniteClass:

@@ -73,6 +73,9 @@ class FiniteClass:
         self.blocks = blocks
         self._label = label
         self._names = names
+        self._shape = [block.shape[1] for block in blocks]
+        self.rules = sum(map(len, blocks))
+        self.points = prod(self._shape)
 
     def locate(self, record: Record) -> Point:
         return tuple([domain.locate(record) for domain in self.domains])
@@ -101,7 +104,7 @@ class FiniteClass:
             return list_best(self.mistakes(chunk))
         cells, labels, weights = self._arrays(chunk)
         columns = np.asarray(np.ravel_multi_index(tuple(cells), self._shape))
-        return list_chunk(self._explicit, _count(labels, columns, weights, prod(self._shape)))
+        return list_chunk(self._explicit, _count(labels, columns, weights, self.points))
 
     def rule(self, candidate: Candidate, random: Random) -> Rule:
         if isinstance(candidate, bytes):
@@ -121,18 +124,17 @@ class FiniteClass:
         )
 
     @property
-    def _shape(self) -> list[int]:
-        return [block.shape[1] for block in self.blocks]
+    def searchable(self) -> bool:
+        """Whether a chunk starts the paper's search. If not, it lists its best rules."""
+        small = self.points <= MAX_GRID and self.points * self.rules <= hypotheses.MAX_ENTRIES
+        return len(self.blocks) == 1 or small
 
     @cached_property
     def _explicit(self) -> Hypotheses | None:
         """The whole class as one matrix, unless it is a grid too large to search."""
         if len(self.blocks) == 1:
             return Hypotheses(self.blocks[0])
-        points, rules = prod(self._shape), sum(map(len, self.blocks))
-        if points > MAX_GRID or points * rules > hypotheses.MAX_ENTRIES:
-            return None
-        return Hypotheses(hypotheses.over_grid(self.blocks))
+        return Hypotheses(hypotheses.over_grid(self.blocks)) if self.searchable else None
 
     def _arrays(self, tally: Tally) -> tuple[Counts, Counts, Counts]:
         cells = np.array([point for point, _ in tally], np.int64).reshape(-1, len(self.blocks))

@@ -17,10 +17,11 @@ from unlearnd.learning.littlestone.selection import (
     chunks_needed,
     evidence_needed,
     exponential_mechanism,
+    record_budget,
     sparse_selection,
 )
 from unlearnd.learning.values import Labels
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.config import ModelConfig, Privacy
 from unlearnd.schemas.errors import ConfigError, RecordError
 from unlearnd.schemas.outputs import Guarantee, Release
 from unlearnd.schemas.rules import Rule
@@ -36,10 +37,8 @@ class RuleLearner:
     def __init__(self, config: ModelConfig, seed: int | None = None) -> None:
         if (privacy := config.privacy) is None or len(config.label.classes or ()) != 2:
             raise ConfigError('method = "littlestone" needs privacy, and a label with two classes')
-        self._epsilon = privacy.epsilon / privacy.releases
-        self._delta = privacy.delta / privacy.releases
-        if self._epsilon < 1e-9 or self._delta < 1e-300:
-            raise ConfigError("privacy leaves each release too little; raise it or cut releases")
+        self._epsilon, self._delta = _release_budget(privacy, uses_delta=config.learner == "lists")
+        self._per_subject = privacy.per_subject or 1
         self._class: RuleClass = build_class(config)
         self._all_rules: FiniteClass | None = None  # what the exponential mechanism draws from
         self._chunk_count = 1
@@ -144,8 +143,9 @@ class RuleLearner:
 
     def _too_few(self, cause: str, needed: float, aside: str = "") -> Uncertified:
         """The reason is published, so its figures come from the config alone."""
+        whose = " for each of a person's records" if self._per_subject > 1 else ""
         return Uncertified(
-            f"too_few_records: {cause} at epsilon = {self._epsilon:.3g} a release; "
+            f"too_few_records: {cause} at epsilon = {self._epsilon:.3g} a release{whose}; "
             f"roughly {_roughly(needed)} are needed{aside}"
         )
 
@@ -154,6 +154,22 @@ class RuleLearner:
         predictions = predict_rule(release, (self._class.example(point) for point, _ in tally))
         outcomes = zip(predictions, tally.items(), strict=True)
         return sum(count for guess, ((_, label), count) in outcomes if guess != classes[label])
+
+
+def _release_budget(privacy: Privacy, uses_delta: bool) -> tuple[float, float]:
+    """The ε and δ that one release may spend on one record."""
+    group = privacy.per_subject or 1
+    epsilon, delta = privacy.epsilon / privacy.releases, privacy.delta / privacy.releases
+    if epsilon / group < 1e-9 or delta < 1e-300:
+        cut = "releases or per_subject" if group > 1 else "releases"
+        raise ConfigError(f"privacy leaves each release too little; raise it or cut {cut}")
+    epsilon, delta = record_budget(epsilon, delta, group)
+    if uses_delta and delta < 1e-300:
+        raise ConfigError(
+            'with per_subject, learner = "lists" shrinks delta by about e^epsilon, which leaves '
+            "too little of it; lower epsilon or raise delta"
+        )
+    return epsilon, delta
 
 
 def _roughly(number: float) -> str:

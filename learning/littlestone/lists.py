@@ -46,11 +46,10 @@ def list_chunk(
     """The SOAs of a chunk's irreducible low-error subclasses. See `count_mistakes` for `counts`."""
     if not counts.any():
         return []
-    mistakes = count_mistakes(hypotheses.matrix, counts)
     try:
-        return _shorten(_reduce_tree(hypotheses, counts, mistakes, settings), settings.length)
+        return _shorten(reduce_tree(hypotheses, counts, settings), settings.length)
     except OutOfWork:
-        return list_best(mistakes, settings.length)
+        return list_best(count_mistakes(hypotheses.matrix, counts), settings.length)
 
 
 def list_best(mistakes: Counts, length: int = DEFAULTS.length) -> list[Candidate]:
@@ -69,9 +68,11 @@ def best_point(margins: Mapping[Point, int], size: int) -> Point | None:
     return min((point for point, margin in margins.items() if margin == top), key=_digest)
 
 
-def _reduce_tree(
-    hypotheses: Hypotheses, counts: Counts, mistakes: Counts, settings: ListSettings
+def reduce_tree(
+    hypotheses: Hypotheses, counts: Counts, settings: ListSettings = DEFAULTS
 ) -> set[Candidate]:
+    """The paper's search, which raises `OutOfWork` if it does not end within the limit."""
+    mistakes = count_mistakes(hypotheses.matrix, counts)
     # A memo shared between chunks would let other records decide when the work runs out.
     search = Search(settings.work)
     fewest, step = int(mistakes.min()), settings.step * int(counts.sum())

@@ -30,6 +30,16 @@ def draw(probabilities: ArrayLike, random: Random) -> int:
     return int(np.searchsorted(cumulative, random.random() * cumulative[-1], side="right"))
 
 
+def record_budget(epsilon: float, delta: float, records: int) -> tuple[float, float]:
+    """The budget for one record that protects any group of so many at (ε, δ).
+
+    Step through the k records one by one: ε′ adds up to kε′, and δ′ to δ′·(1 + e^ε′ + e^2ε′ + …),
+    which is δ′·(e^kε′ − 1)/(e^ε′ − 1). It is divided out in a form that cannot overflow.
+    """
+    each = epsilon / records
+    return each, delta * math.exp(each - epsilon) * (math.expm1(-each) / math.expm1(-epsilon))
+
+
 def evidence_needed(rules: int, epsilon: float) -> float:
     """How many records the best rule must get right for the exponential mechanism to answer."""
     return math.log(rules / _FAILURE) / (epsilon * _EXCESS_ERROR)

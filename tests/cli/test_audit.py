@@ -15,8 +15,6 @@ QUICK = ["--seconds", "0", "--seed", "1"]
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unlearnd.learning.audit.epsilon._MOST_VALUES", 100_000)
-    monkeypatch.setattr("unlearnd.learning.audit.epsilon._MOST_PRIVATE_VALUES", 1000)
     records = people.records(300)
     with (tmp_path / "people.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, records[0])

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from support import adult
 from unlearnd.cli.main import main
+from unlearnd.learning.littlestone import sanitizer
 
 CONFIG = """
 [models.churn]
@@ -59,10 +60,10 @@ def test_runs_differ_and_hide_the_true_size(sanitize):
     assert len({len(rows(sanitize("--epsilon", "0.05"))) for _ in range(8)}) > 1
 
 
-@pytest.mark.parametrize("sanitizer", ["histogram", "game"])
-def test_a_file_with_no_label_gives_the_rows_asked_for(sanitize, sanitizer):
+@pytest.mark.parametrize("kind", ["histogram", "game"])
+def test_a_file_with_no_label_gives_the_rows_asked_for(sanitize, kind):
     data = "\n".join(line.rpartition(",")[0] for line in PEOPLE.splitlines())
-    header, *body = rows(sanitize("--no-label", "--rows", "7", "--sanitizer", sanitizer, data=data))
+    header, *body = rows(sanitize("--no-label", "--rows", "7", "--sanitizer", kind, data=data))
     assert (header, len(body)) == (["age", "plan", "joined"], 7)
 
 
@@ -89,6 +90,8 @@ def test_bad_rows_are_listed_without_their_values(sanitize):
         ((), {"data": PEOPLE.replace("age", "aeg")}, "no column 'age'"),
         ((), {"data": "age,plan,joined,left\n1,free,,maybe\n"}, "no row of data.csv"),
         ((), {"config": CONFIG + "note = { text = 8 }"}, "cannot test the feature 'note'"),
+        ((), {"config": per_subject(2, subject="")}, 'subject = "COLUMN"'),
+        ((), {"config": per_subject(2000)}, "divided by privacy.per_subject"),
         (("--epsilon", "nan"), {}, "must be a number"),
         (("--epsilon", "0"), {}, "not in the range"),
     ],
@@ -98,6 +101,42 @@ def test_a_refusal_names_its_cause_and_prints_no_data(sanitize, arguments, given
     assert result.exit_code
     assert message in result.stderr
     assert not result.stdout
+
+
+def per_subject(limit, top="", subject='subject = "name"'):
+    budget = f"privacy = {{ epsilon = 1, delta = 1e-6, releases = 1, per_subject = {limit} }}"
+    return top + CONFIG.replace('loss = "logistic"', f'loss = "logistic"\n{subject}\n{budget}')
+
+
+def test_the_message_says_that_rows_are_protected_and_not_people(sanitize):
+    assert "for each row: a person with k rows has k times that" in sanitize().stderr
+
+
+@pytest.mark.parametrize(("top", "kept"), [("", 7), ("ignore_case = true", 6)])
+def test_per_subject_limits_a_persons_rows_and_divides_epsilon(sanitize, monkeypatch, top, kept):
+    spent = []
+    monkeypatch.setattr(sanitizer, "laplace", lambda epsilon, random: spent.append(epsilon) or 0)
+    data = PEOPLE + "ANN,23,free,,true\n,23,free,,true\n"
+    result = sanitize("--epsilon", "6", data=data, config=per_subject(2, top))
+    assert len(rows(result)[1:]) == kept
+    assert set(spent) == {6 / 2 / 3}  # for each of two rows and three features
+    assert f"{102 - kept} bad rows" in result.stderr
+    assert "line 4: 'name' has more rows than privacy.per_subject = 2" in result.stderr
+    assert "epsilon = 6 for each person, of whom up to 2 rows counted" in result.stderr
+    assert "Ann" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("cells", "option"),
+    [
+        ("41.500,free,2020-01-02", ("--decimal", "point")),
+        ("41,free,02/01/2020", ("--date-order", "dmy")),
+    ],
+)
+def test_a_notation_that_one_row_could_decide_draws_a_warning(sanitize, cells, option):
+    data = f"age,plan,joined,left\n{cells},true\n30,free,13/01/2020,true\n"
+    assert f"Privacy does not cover that, so give {option[0]}." in sanitize(data=data).stderr
+    assert "two ways" not in sanitize(*option, data=data).stderr + sanitize().stderr
 
 
 def test_stumps_score_on_synthetic_adult_as_on_the_real_one(sanitize):

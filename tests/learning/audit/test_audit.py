@@ -1,17 +1,22 @@
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
+from dp_accounting import get_sigma_gaussian
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from support import people
 from unlearnd.learning.audit import epsilon
 from unlearnd.learning.audit.distance import measure_distances
-from unlearnd.learning.audit.epsilon import attack, lower_bound
+from unlearnd.learning.audit.epsilon import lower_bound
 from unlearnd.learning.audit.exposure import measure_exposure
+from unlearnd.learning.audit.noise import check_noise
+from unlearnd.learning.audit.recording import record_noise
 from unlearnd.learning.audit.reference import optimum
-from unlearnd.learning.audit.run import build_lab
+from unlearnd.learning.audit.run import build_lab, run_audit
 from unlearnd.learning.audit.tradeoffs import measure_tradeoffs
+from unlearnd.learning.convex import ConvexLearner
 from unlearnd.learning.losses import build_loss
 from unlearnd.learning.methods import METHODS
 from unlearnd.learning.model import ConvexModel
@@ -26,9 +31,18 @@ def lab(loss="logistic", records=400, seconds=1e9, **settings):
     return build_lab(config, people.records(records), time.process_time, seconds, seed=0)
 
 
+def attack(lab):
+    recording = record_noise(lab)
+    return epsilon.attack(lab, recording), check_noise(recording)
+
+
+def exposures_of(lab):
+    return measure_exposure(lab, record_noise(lab))
+
+
 @pytest.fixture(autouse=True)
 def fewer_draws(monkeypatch):
-    monkeypatch.setattr(epsilon, "_MOST_VALUES", 1_000_000)
+    monkeypatch.setattr("unlearnd.learning.audit.recording._MOST_RELEASES", 400)
     monkeypatch.setattr("unlearnd.learning.audit.exposure._TARGETS", 30)
 
 
@@ -78,14 +92,42 @@ def test_a_tenth_of_the_noise_is_caught(scope):
     test, noise = attack(lab(scope=scope))
     assert test.bound.epsilon >= test.bound.assumption_free > 1
     assert not test.passed
-    assert noise.measured == pytest.approx(0.01, rel=0.01)
-    assert not noise.passed
+    assert noise.measured == pytest.approx(0.01, rel=0.03)
+    assert (noise.faults, noise.passed) == (["faint"], False)
 
 
 def test_a_release_that_skips_the_noise_is_caught(monkeypatch):
     monkeypatch.setattr(ConvexModel, "release", ConvexModel.secret)
     test, noise = attack(lab(scope="one"))
     assert (noise.measured, noise.passed, test.passed) == (0, False, False)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
+def test_a_private_models_releases_together_are_held_to_what_its_noise_hides(loss):
+    private = lab(loss, privacy=PRIVACY)
+    distances, (test, noise) = measure_distances(private), attack(private)
+    assert (distances.passed, test.passed, noise.passed) == (True, True, True)
+    hidden = 0.999 * noise.needed / get_sigma_gaussian(1, 1e-5)
+    farthest = sorted(deletion.distance for deletion in distances.deletions)[-10:]
+    assert distances.joint == pytest.approx(np.linalg.norm(farthest) / hidden, rel=1e-6)
+    assert (test.releases, test.retrained_cleanly) == (10, None)
+
+
+@pytest.mark.usefixtures("ignoring_deletions")
+def test_a_private_model_must_keep_each_release_within_its_cap():
+    cheating = lab(privacy=PRIVACY)
+    distances, (test, _) = measure_distances(cheating), attack(cheating)
+    assert distances.largest > 1
+    assert test.largest > 1
+    assert (distances.passed, test.passed) == (False, False)
+
+
+def test_all_noise_comes_from_the_learners_releases(monkeypatch):
+    calls, add, release = Counter(), Noise.add, ConvexLearner.release
+    monkeypatch.setattr(Noise, "add", lambda *given: calls.update(["noise"]) or add(*given))
+    monkeypatch.setattr(ConvexLearner, "release", lambda me: calls.update(["out"]) or release(me))
+    run_audit(lab(seconds=0, privacy=PRIVACY), lambda step: None)
+    assert calls["noise"] == calls["out"] > 0
 
 
 def test_the_bound_is_rarely_wrong_at_the_edge_of_the_promise():
@@ -100,7 +142,7 @@ def test_the_bound_is_rarely_wrong_at_the_edge_of_the_promise():
 
 @pytest.mark.parametrize("loss", people.LABELS)
 def test_a_record_is_rebuilt_at_tiny_noise(loss):
-    influential = measure_exposure(lab(loss, noise=1e-6, l2=1e-3))[-2]
+    influential = exposures_of(lab(loss, noise=1e-6, l2=1e-3))[-2]
     assert (influential.influential, influential.releases) == (True, 1)
     assert influential.similarity > 0.99
     assert influential.identified.rate > 0.9
@@ -110,7 +152,7 @@ def test_a_record_is_rebuilt_at_tiny_noise(loss):
 
 @pytest.mark.parametrize("loss", ["logistic", "huber"])
 def test_with_privacy_the_rebuilding_falls_to_chance(loss):
-    exposures = measure_exposure(lab(loss, noise=1e-6, privacy=PRIVACY))
+    exposures = exposures_of(lab(loss, noise=1e-6, privacy=PRIVACY))
     assert [exposure.releases for exposure in exposures] == [1, 5, 1, 5]
     for exposure in exposures:
         for rate in exposure.identified, exposure.membership:

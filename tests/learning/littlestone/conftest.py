@@ -12,12 +12,16 @@ from unlearnd.schemas.outputs import FORMAT, Release, decode_output
 class Model:
     """A rule learner with the label "y", fed records by readable ids."""
 
-    def __init__(self, features, *, epsilon=1.0, delta=1e-6, releases=1, seed=0, **settings):
+    def __init__(
+        self, features, *, epsilon=1.0, delta=1e-6, releases=1, per_subject=None, seed=0, **settings
+    ):
         settings.setdefault("label", Label(column="y", classes=(0, 1)))
         self.config = ModelConfig(
             method="littlestone",
             features={name: Feature(**keys) for name, keys in features.items()},
-            privacy=Privacy(epsilon=epsilon, delta=delta, releases=releases),
+            privacy=Privacy(
+                epsilon=epsilon, delta=delta, releases=releases, per_subject=per_subject
+            ),
             **settings,
         )
         self.learner = RuleLearner(self.config, seed)

@@ -212,6 +212,8 @@ def test_only_unseeded_releases_are_certified_and_they_use_fresh_randomness(mode
         (X, {"label": Label(column="y", classes=(0, 1, 2))}, "two classes"),
         (X, {"label": Label(column="y", range=(0, 1))}, "two classes"),
         (X, {"epsilon": 1e-320}, "too little"),
+        (X, {"per_subject": 10**12}, "cut releases or per_subject"),
+        (X, {"per_subject": 10, "epsilon": 1e4, "learner": "lists"}, "lower epsilon"),
     ],
 )
 def test_an_impossible_model_is_refused_at_start(model, features, settings, message):
