@@ -2,9 +2,10 @@
 
 from unlearnd.client.api import AsyncClient
 from unlearnd.client.blocking import Client, connect
-from unlearnd.client.encoding import Row, frame_rows
+from unlearnd.client.encoding import Row
 from unlearnd.client.errors import NoModel, Rejected, TimedOut, Unreachable
 from unlearnd.client.follow import Follower
+from unlearnd.client.frames import frame_rows
 from unlearnd.client.model import Model
 from unlearnd.schemas.errors import UnlearndError
 

@@ -1,12 +1,20 @@
 """pandas frames as records. pandas is optional: it is used only once the caller has loaded it."""
 
+import math
 import sys
+from base64 import b64encode
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 import numpy as np
+
+from unlearnd.client.binary_keys import UnknownBytes, binary_key
+from unlearnd.client.encoding import Row
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.keys import EXACT_FLOATS, Restored, sendable
 
 
 def is_frame(value: object) -> bool:
@@ -21,6 +29,76 @@ def frame_records(frame: Any) -> Iterator[dict[str, Any]]:
     for row, present in zip(rows, frame.notna().to_numpy(), strict=True):
         cells = zip(names, row, present, strict=True)
         yield {name: _json(cell) for name, cell, held in cells if held}
+
+
+def frame_rows(frame: Any, id: str | None = None, subject: str | None = None) -> Iterator[Row]:
+    """A pandas frame's rows, for `add_many`. Ids come from a column, or else from the index.
+
+    `id` and `subject` may name a level of the index. The service rejects the row of a key that is
+    neither text nor an exact whole number. A doubt that it could not see raises at once.
+    """
+    ids = _named_keys(frame, id) if id else _keys(frame.index.to_flat_index(), "the index")
+    subjects = _named_keys(frame, subject) if subject else [None] * len(frame)
+    return map(Row, ids, frame_records(frame), subjects)
+
+
+def _named_keys(frame: Any, name: str) -> list[Any]:
+    columns = [frame.iloc[:, place] for place in _places(frame.columns, name)]
+    columns = columns or [frame.index.get_level_values(p) for p in _places(frame.index.names, name)]
+    if not columns:
+        raise UnlearndError(f"the frame has no column or index level {name!r}")
+    keys, *copies = (_keys(column, repr(name)) for column in columns)
+    if any(copy != keys for copy in copies):
+        raise UnlearndError(f"the frame has {len(columns)} columns named {name!r}; rename them")
+    return keys
+
+
+def _places(labels: Any, name: str) -> list[int]:
+    return [place for place, label in enumerate(labels) if str(label) == str(name)]
+
+
+def _keys(column: Any, name: str) -> list[Any]:
+    stored = np.asarray(column.dropna()).dtype  # iteration widens a float32 to a Python float
+    keys = []
+    for place, (cell, held) in enumerate(zip(column, column.notna(), strict=True)):
+        try:
+            keys.append(_key(cell, stored) if held else None)
+        except (_Doubt, UnknownBytes) as doubt:
+            raise UnlearndError(
+                f"{name}, at position {place}, {doubt}; load ids and subjects as text, as with "
+                "dtype=str"
+            ) from None
+    return keys
+
+
+class _Doubt(ValueError):
+    """The message goes on from the column's name."""
+
+
+def _key(cell: Any, stored: np.dtype[Any]) -> Any:
+    if isinstance(cell, float | np.floating):
+        return _float_key(float(cell), stored if stored.kind == "f" else np.dtype(type(cell)))
+    if isinstance(cell, bytes):
+        return Restored(binary_key(cell), former=b64encode(cell).decode())
+    if isinstance(cell, Decimal):
+        return sendable(cell) if cell.is_finite() else _float_key(float(cell), np.dtype(float))
+    try:
+        return msgspec.to_builtins(sendable(_json(cell)))
+    except TypeError:
+        raise _Doubt("is neither text nor a whole number") from None
+
+
+def _float_key(number: float, kind: np.dtype[Any]) -> float | None:
+    """pandas turns a column of integers into floats once any of them is missing."""
+    if math.isnan(number):  # which Arrow tells from a null
+        return None
+    if math.isinf(number):  # which JSON would carry as no subject
+        raise _Doubt("is infinite")
+    if not number.is_integer() or abs(number) >= EXACT_FLOATS:
+        return number
+    if abs(number) >= 2 ** (bits := np.finfo(kind).nmant + 1):
+        raise _Doubt(f"is a {kind} of 2^{bits} or more, which may have lost digits")
+    return int(number)
 
 
 def _json(cell: Any) -> Any:

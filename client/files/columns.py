@@ -1,20 +1,19 @@
 """Turns a column's cells into the strictly typed values that events carry."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from unlearnd.client.files.cells import (
     category_key,
-    drop_point_zero,
     is_missing,
     is_missing_quantity,
     parse_number,
     parse_text,
 )
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, AmbiguousCell, BadCell, Notation
+from unlearnd.client.files.keys import read_key as read_key
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Table
 from unlearnd.learning.values import json_type
@@ -24,7 +23,6 @@ from unlearnd.schemas.features import Class, Feature
 CellReader = Callable[[Any], Any]
 
 _BOOLEANS = {"true": True, "false": False}
-_ROUNDED = re.compile(r"\d\.\d+[eE]\+\d+")
 
 
 def feature_reader(table: Table, place: int, feature: Feature) -> CellReader:
@@ -83,13 +81,6 @@ def category_reader(declared: Sequence[Class]) -> CellReader:
 
 def read_text(cell: Any) -> str | None:
     return None if is_missing(cell) else _scalar_text(cell)
-
-
-def read_key(cell: Any) -> str | None:
-    """An id or a subject. A deletion must find it again, so a rounded one is refused."""
-    if (text := read_text(cell)) and _ROUNDED.fullmatch(text):
-        raise BadCell("was rounded to a form like 1.2E+15; export the column as text")
-    return text and drop_point_zero(text)
 
 
 def parse_vector(cell: Any) -> list[float] | None:

@@ -23,6 +23,7 @@ def read_delimited(
     separator = max(",;\t|", key=lambda mark: _rank(list(_split(top, mark)), columns, expect))
     grid = find_table(_split(chain(top, text), separator), columns, expect, ragged=False)
     grid.local = separator != ","
+    grid.untyped = True
     return grid
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from unlearnd.client.files.cells import fold, is_blank, parse_text
 from unlearnd.client.files.limits import MAX_COLUMNS, check_width, take
+from unlearnd.client.files.marks import marked, marks_of
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Grid, Line, line_weight, nearest
 
@@ -107,7 +108,7 @@ def _fit(lines: Iterator[Line], names: list[str], widths: set[int] | None) -> It
         elif len(cells) == width:
             yield line
         else:
-            yield Line(line.number, (cells + [None] * width)[:width])
+            yield Line(line.number, marked((cells + [None] * width)[:width], marks_of(cells)))
 
 
 def _mark_total(lines: Iterator[Line]) -> Iterator[Line]:

@@ -30,9 +30,9 @@ def weight(cells: list[Any]) -> int:
     total = 0
     while cells:
         total += CELL_WEIGHT * len(cells) + sum(len(c) for c in cells if type(c) in (str, bytes))
-        nested = (cell for cell in cells if type(cell) in _NESTING)
+        nested = (cell for cell in cells if isinstance(cell, _NESTING))
         cells = list(
-            chain.from_iterable([*c, *c.values()] if type(c) is dict else c for c in nested)
+            chain.from_iterable([*c, *c.values()] if isinstance(c, dict) else c for c in nested)
         )
     return total
 

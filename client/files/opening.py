@@ -19,7 +19,6 @@ from unlearnd.client.files.limits import LONG_ROW, MAX_ROW_CHARACTERS, take
 from unlearnd.client.files.options import FileError, ReadOptions
 from unlearnd.client.files.parquet import read_parquet
 from unlearnd.client.files.table import Grid, Line, Table
-from unlearnd.client.files.workbook import read_workbook
 
 STDIN = "stdin"  # the name of the table that "-" opens
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
@@ -60,6 +59,8 @@ def _read(file: Any, options: ReadOptions, expect: Sequence[str], stack: ExitSta
     if magic == b"PAR1":
         return read_parquet(_seekable(file, stack))
     if magic == b"PK\x03\x04":
+        from unlearnd.client.files.workbook import read_workbook  # openpyxl is slow to load
+
         return read_workbook(_seekable(file, stack), options, expect)
     text = io.TextIOWrapper(file, options.encoding, newline="")
     stack.callback(text.detach)

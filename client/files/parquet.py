@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from unlearnd.client.files.limits import CELL_WEIGHT, LONG_ROW, check_width, is_inflated
+from unlearnd.client.files.marks import Doubt, Mark, marked
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Grid, Line
 
@@ -11,6 +12,10 @@ _BATCH_ROWS = 1024
 _BATCH_BYTES = 16 << 20
 _MAX_ROW_BYTES = 64 << 20
 _USUAL_VALUE_BYTES = 256  # these may pack to nothing, as a constant column's do
+_EXACT_BELOW = {"halffloat": 2**11, "float": 2**24}  # by Arrow's name for the type
+_NARROW = Doubt(
+    "is a float of 32 bits or fewer, too large to keep all its digits; export it as text"
+)
 
 
 def read_parquet(file: IO[bytes]) -> Grid:
@@ -33,12 +38,23 @@ def read_parquet(file: IO[bytes]) -> Grid:
                 for batch in _batches(reader, dictionaries)
                 for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
             )
-            yield from (Line(number, list(row)) for number, row in enumerate(rows, 1))
+            narrow = _narrow_floats(reader.schema_arrow)
+            for number, row in enumerate(rows, 1):
+                marks: dict[int, Mark] = {
+                    place: _NARROW for place, exact in narrow if abs(row[place] or 0) >= exact
+                }
+                yield Line(number, marked(list(row), marks))
         except (ArrowException, ValueError, OverflowError):
             raise FileError("it is a damaged Parquet file; export it again") from None
 
     rows = lines()
     return Grid(next(rows), rows)
+
+
+def _narrow_floats(schema: Any) -> list[tuple[int, int]]:
+    """The places of such columns, each with the size from which it skips whole numbers."""
+    kinds = enumerate(map(str, schema.types))
+    return [(place, _EXACT_BELOW[kind]) for place, kind in kinds if kind in _EXACT_BELOW]
 
 
 def _dictionary_columns(metadata: Any) -> list[str]:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from unlearnd.client.files.columns import CellReader, feature_reader, read_key
+from unlearnd.client.files.columns import CellReader, feature_reader
 from unlearnd.client.files.conventions import BadCell
+from unlearnd.client.files.keys import KeyColumn
 from unlearnd.client.files.opening import STDIN
 from unlearnd.client.files.table import Line, Table
 from unlearnd.schemas.config import ModelConfig
@@ -80,7 +81,7 @@ def row_reader(
 ) -> Callable[[int, Line], FileRow | None]:
     """A function of a row's number and its line, which gives None for a bad row."""
     reader = RecordReader(table, config.columns, config.label)
-    keys = {name: table.place(name) for name in (config.id, config.subject) if name}
+    keys = {name: KeyColumn(table, name) for name in (config.id, config.subject) if name}
     if not (prefix or config.id):
         prefix = id_prefix(table)
 
@@ -89,10 +90,8 @@ def row_reader(
             return None
         found: dict[str | None, str | None] = {}
         try:
-            for name, place in keys.items():
-                found[name] = read_key(line.cells[place])
-                if name == config.id and not found[name]:
-                    raise BadCell("is the id and is missing")
+            for name, column in keys.items():
+                found[name] = column.id(line) if name == config.id else column.subject(line)
         except BadCell as error:
             table.problems.add(line.number, f"{name!r} {error}")
             return None

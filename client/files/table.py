@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from unlearnd.client.files.cells import fold, is_missing_quantity
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, Notation
+from unlearnd.client.files.copies import Copies
 from unlearnd.client.files.limits import take, weight
 from unlearnd.client.files.options import FileError, ReadOptions
 
@@ -52,6 +53,7 @@ class Grid:
     lines: Iterator[Line]
     notes: list[str] = field(default_factory=list)
     local: bool = False  # whether its separator hints that 1.234 may be a thousand and more
+    untyped: bool = False  # whether its numbers are text too, printed as its writer chose
 
 
 class Table:
@@ -65,13 +67,17 @@ class Table:
         self.unlisted: Counter[str] = Counter()  # by column, cells in no declared category
         self.rows_read = 0
         self.head = take(grid.lines, HEAD, HEAD_BYTES, line_weight)
+        self.options = options
+        self.untyped = grid.untyped
         self._grid = grid
-        self._options = options
         if not self.head:
             raise FileError(f"{name} has no rows")
+        self._copies = Copies(self.columns, self._places.values())
+        for line in self.head:
+            self._compare_copies(line)
 
     def __iter__(self) -> Iterator[Line]:
-        for line in chain(self.head, self._grid.lines):
+        for line in chain(self.head, map(self._compare_copies, self._grid.lines)):
             self.rows_read += 1
             if line.problem:
                 self.problems.add(line.number, line.problem)
@@ -93,19 +99,31 @@ class Table:
         alike = self._places.get(fold(column), [])
         places = [place for place in alike if self.columns[place] == column] or alike
         if len(places) > 1:
-            raise FileError(f"{self.name} has {len(places)} columns named {column!r}; rename them")
+            named = f"{len(places)} columns named {column!r}"
+            if not self._copies.use(places[1:]):
+                raise FileError(f"{self.name} has {named}, which differ; rename them")
+            self.note(f"Read the {named} as one, since they hold the same.")
         if not places:
             raise FileError(f"{self.name} has no column {column!r}{nearest(column, self.columns)}")
         return places[0]
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def way(self, notation: Notation, place: int) -> str | None:
         """How a column writes its numbers or dates: as told, as it shows, or as the file does."""
-        if told := self._options.date_order if notation is DATE else self._options.decimal:
+        if told := self.options.date_order if notation is DATE else self.options.decimal:
             return told
         shown = notation.shown_by(self._cells(place)) or self._shown[notation]
         if shown or notation is DATE or self._grid.local:
             return next(iter(shown)) if len(shown) == 1 else None
         return PLAIN
+
+    def _compare_copies(self, line: Line) -> Line:
+        if line.problem or (place := self._copies.compare(line.cells)) is None:
+            return line
+        return Line(line.number, [], f"differs in the columns named {self.columns[place]!r}")
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:

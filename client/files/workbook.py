@@ -3,21 +3,23 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import takewhile
 from typing import IO, Any
+
+from openpyxl.reader.excel import ExcelReader
 
 from unlearnd.client.files.archives import WorkbookArchive
 from unlearnd.client.files.layout import TOP, count_named, find_table, top_rows
+from unlearnd.client.files.merges import find_merges, mark_merges
 from unlearnd.client.files.options import FileError, ReadOptions
+from unlearnd.client.files.sheet import sheet_rows, sheet_xml
 from unlearnd.client.files.table import Grid, Line
 
 _SHEET_ROWS = 1_048_576  # Excel's most. Some programs write more, but none leaves as many empty.
 
 
 def read_workbook(file: IO[bytes], options: ReadOptions, expect: Sequence[str]) -> Grid:
-    from openpyxl.reader.excel import ExcelReader
-
-    # The warnings are about styles, which we do not read.
+    # The warnings are about the look of the cells.
     with _as_workbook(), warnings.catch_warnings(action="ignore"):
         reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
         reader.archive = WorkbookArchive(file)
@@ -28,6 +30,10 @@ def read_workbook(file: IO[bytes], options: ReadOptions, expect: Sequence[str]) 
     if title not in sheets:
         raise FileError(f"it has no sheet {title!r}, only {', '.join(map(repr, sheets))}")
     grid = find_table(_sheet_lines(sheets[title]), options.columns, expect, ragged=True)
+    with _as_workbook():
+        merges = list(find_merges(sheet_xml(sheets[title])))
+    if merges:  # only now, so that a merged title or an empty row stays what it is
+        grid.lines = mark_merges(grid.lines, merges)
     grid.local = True  # numbers that are stored as text were typed by hand
     if len(sheets) > 1:
         grid.notes.insert(0, f"Read the sheet {title!r}.")
@@ -54,16 +60,16 @@ def _top(sheet: Any) -> list[Line]:
 
 
 def _sheet_lines(sheet: Any, last: int | None = None) -> Iterator[Line]:
-    sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
-    empty = 0  # openpyxl makes up a row for each number that the sheet skips
+    filled = 0
     with _as_workbook():
-        for number, row in enumerate(islice(sheet.iter_rows(values_only=True), last), 1):
-            if row and row.count(None) < len(row):
-                yield Line(number, list(row))
-            elif (empty := empty + 1) > _SHEET_ROWS:
+        for line in takewhile(lambda line: not last or line.number <= last, sheet_rows(sheet)):
+            filled += (is_filled := line.cells.count(None) < len(line.cells))
+            if line.number - filled > _SHEET_ROWS:
                 raise FileError(
                     f"it has a row past a sheet's last, which is {_SHEET_ROWS:,}; export it again"
                 )
+            if is_filled:
+                yield line
 
 
 @contextmanager

@@ -45,7 +45,10 @@ class Column:
 
     def read(self, row: Row, reader: "Reader") -> Any:
         value = row.values.get(self.name)
-        return None if value is None else reader(value, row.schemas.get(self.name, self._declared))
+        return None if value is None else reader(value, self.schema(row))
+
+    def schema(self, row: Row) -> Schema:
+        return row.schemas.get(self.name, self._declared)
 
     def is_unavailable(self, row: Row) -> bool:
         """Whether an update left the value out, because it is large and did not change."""
@@ -100,16 +103,16 @@ class Column:
 
     def text(self, value: Any, schema: Schema) -> str:
         if isinstance(value, list):
-            return " ".join(self.key(item, Schema()) for item in value if item is not None)
-        return self.key(value, schema)
+            return " ".join(self.spelling(item, Schema()) for item in value if item is not None)
+        return self.spelling(value, schema)
 
     def vector(self, value: Any, schema: Schema) -> Any:
         if not isinstance(value, list):
             return value
         return [self.number(item, schema.items or self._declared) for item in value]
 
-    def key(self, value: Any, schema: Schema) -> str:
-        """An id or a subject, spelled as a person would in a request."""
+    def spelling(self, value: Any, schema: Schema) -> str:
+        """Any single value as text. Release 1 stored ids and subjects by it, so it must stay."""
         value = self._plain(value, schema)
         if isinstance(value, Decimal):
             return f"{value:f}" if value != int(value) else str(int(value))
@@ -122,7 +125,7 @@ class Column:
     ) -> Class | None:
         if numeric:
             return self.number(value, schema)
-        text = self.key(value, schema)
+        text = self.spelling(value, schema)
         spellings = [text, text[0]] if isinstance(value, bool) else [text]  # psql writes t and f
         for spelling in spellings:
             if spelling in known or (spelling := category_key(spelling)) in known:

@@ -4,7 +4,6 @@ A row's id comes from the message's key, which is all that a delete is sure to h
 learned unless its delete could be followed.
 """
 
-import json
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -20,6 +19,7 @@ from unlearnd.schemas.outputs import FORMAT, Rejection
 from unlearnd.schemas.times import stamp
 from unlearnd.streams.debezium.changes import Change, Row, read_change, read_key
 from unlearnd.streams.debezium.columns import Column
+from unlearnd.streams.debezium.keys import FeedKey, read_id, read_subject
 
 _encode = msgspec.json.Encoder().encode
 _LONGEST_ID = MAX_EVENT_BYTES // 100
@@ -133,6 +133,8 @@ class Translator:
 
     def _add(self, message: FeedMessage, row: Row, out: Translation) -> bytes:
         id = self._id_of(read_key(message.key, self._id or ""))
+        if id.doubt:
+            raise id.doubt
         record, keep = {}, []
         for column, reader in self._features:
             if column.name not in row.values:
@@ -147,8 +149,10 @@ class Translator:
         subject = self._subject_of(row)
         add = Add(
             model=self._model,
-            id=id,
-            subject=subject,
+            id=id.text,
+            former_id=id.former,
+            subject=subject.text if subject else None,
+            former_subject=subject.former if subject else None,
             record=record,
             keep=tuple(keep),
             feed=True,
@@ -160,9 +164,12 @@ class Translator:
     def _delete(self, message: FeedMessage, old: Row) -> bytes:
         key = read_key(message.key, self._id or "")
         id = self._id_of(old if self._id and not key.values and self._id in old.values else key)
-        return _encode(Delete(model=self._model, id=id, feed=True, request=self._request(message)))
+        request = self._request(message)
+        return _encode(
+            Delete(model=self._model, id=id.text, former_id=id.former, feed=True, request=request)
+        )
 
-    def _id_of(self, key: Row) -> str:
+    def _id_of(self, key: Row) -> FeedKey:
         if not key.values:
             raise BadEvent("bad_event", f"the message has no key to delete by: {_SET_THE_KEY}")
         if self._id and self._id not in key.values:
@@ -172,15 +179,12 @@ class Translator:
                 "id the primary key, or set message.key.columns in the connector",
             )
         columns = [Column(name, self._source) for name in ([self._id] if self._id else key.values)]
-        parts = [column.read(key, column.key) for column in columns]
-        id: str | None = parts[0]
-        if len(parts) > 1:
-            id = json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
-        if not id or len(id) > _LONGEST_ID:
+        id = read_id(columns, key)
+        if not 0 < len(id.text) <= _LONGEST_ID:
             raise BadEvent("bad_event", f"the key must take 1 to {_LONGEST_ID:,} characters")
         return id
 
-    def _subject_of(self, row: Row) -> str | None:
+    def _subject_of(self, row: Row) -> FeedKey | None:
         if (column := self._subject) is None:
             return None
         if column.name not in row.values or column.is_unavailable(row):
@@ -189,7 +193,7 @@ class Translator:
                 "is the subject but is not in the row, so `forget` would miss it: correct subject, "
                 "or have the connector include the column",
             )
-        return column.read(row, column.key) or None
+        return read_subject(column, row)
 
     def _request(self, message: FeedMessage) -> str:
         # A topic's name may be almost as long as a whole request.
