@@ -113,7 +113,7 @@ def learning_curves(axes):
 
 
 def searches():
-    """How often a chunk's search ends within its work: uniform points, a tenth of labels flipped."""
+    """How often a chunk's search ends within its work: uniform points, 10% wrong labels."""
     sizes, runs = (3, 10, 100, 1000), 40
     header("Chunks whose search ends", "Rules", *(f"{n:,} records" for n in sizes))
     for name, make in SEARCHED.items():

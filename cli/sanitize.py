@@ -13,8 +13,8 @@ from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.cli.options import config_option
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
-from unlearnd.client.files.columns import read_key
 from unlearnd.client.files.conventions import DATE, NUMBER, BadCell
+from unlearnd.client.files.keys import KeyColumn
 from unlearnd.learning.littlestone.synthetic import Sanitizer, Synthesizer
 from unlearnd.schemas.config_file import load_config, load_model
 from unlearnd.schemas.errors import ConfigError
@@ -107,13 +107,13 @@ def _limited(
     table: Table, reader: RecordReader, column: str, limit: int, ignore_case: bool
 ) -> Iterator[dict[str, Any]]:
     """Each person's first good records, as the service would keep them. The rest are bad rows."""
-    place = table.place(column)
+    subjects = KeyColumn(table, column)
     held: Counter[str] = Counter()
     for line in table:
         if (record := reader.read(line)) is None:
             continue
         try:
-            subject = canonical(read_key(line.cells[place]) or "", ignore_case)
+            subject = canonical(subjects.subject(line) or "", ignore_case)
             if not subject:
                 raise BadCell("is missing, and privacy.per_subject needs it")
             if held[subject] == limit:

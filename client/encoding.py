@@ -9,7 +9,6 @@ from uuid import UUID
 
 import msgspec
 
-from unlearnd.client.frames import frame_records
 from unlearnd.schemas.events import Add, Event
 from unlearnd.schemas.keys import Restored, sendable
 
@@ -46,12 +45,6 @@ def encode_event(event: Event) -> bytes:
 
 def _raw(record: dict[str, Any]) -> msgspec.Raw:
     return msgspec.Raw(_careful.encode(record).encode())
-
-
-def frame_rows(frame: Any, id: str | None = None, subject: str | None = None) -> Iterator[Row]:
-    """A pandas frame's rows, for `add_many`. Ids come from a column, or else from the index."""
-    for label, record in zip(frame.index, frame_records(frame), strict=True):
-        yield Row(record[id] if id else label, record, record.get(subject) if subject else None)
 
 
 def add_event(model: str, row: Row, **fields: Any) -> Add:

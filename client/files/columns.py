@@ -13,7 +13,6 @@ from unlearnd.client.files.cells import (
     parse_text,
 )
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, AmbiguousCell, BadCell, Notation
-from unlearnd.client.files.keys import read_key as read_key
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Table
 from unlearnd.learning.values import json_type

@@ -44,12 +44,7 @@ class Numerals:
     """
 
     def __init__(
-        self,
-        texts: Collection[str] = (),
-        *,
-        separators: bool = False,
-        way: str | None = None,
-        told: bool = False,
+        self, texts: Collection[str], *, separators: bool, way: str | None, told: bool
     ) -> None:
         self._separators, self._way, self._told = separators, way, told
         numerals = [text for text in texts if _NUMERAL.fullmatch(text)]

@@ -40,11 +40,6 @@ _CAUSES = list(_DAMAGE.values())
 _REFUSED_AT_FIRST = re.compile(r"\d\.\d+[eE]\+\d+")
 
 
-def read_key(cell: Any) -> str | None:
-    """An id or a subject, from its cell alone. `KeyColumn` also heeds the rest of the file."""
-    return _ALONE.read(cell, None)
-
-
 class KeyColumn:
     """Reads a table's ids or subjects, and notes on the table what it did to them."""
 
@@ -139,9 +134,6 @@ class _Speller:
             raise BadCell(f"{error}; {AS_TEXT}") from None
 
 
-_ALONE = _Speller(Numerals(), ())
-
-
 def _float_key(number: float) -> str | None:
     if math.isnan(number):
         return None
@@ -153,6 +145,6 @@ def _float_key(number: float) -> str | None:
 
 
 def _former_key(cell: Any) -> str | None:
-    """What release 1 sent for the cell, under which its record may be stored. Never change it."""
+    """What format 1's reader sent for the cell. Records are stored under it: never change it."""
     text = None if is_missing(cell) else parse_text(cell)
     return drop_point_zero(text) if text and not _REFUSED_AT_FIRST.fullmatch(text) else None

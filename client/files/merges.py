@@ -1,4 +1,4 @@
-"""Merged cells. A sheet lists them after its rows, so they are looked for in a pass of their own."""
+"""Merged cells. A sheet lists them after its rows, so finding them takes a pass of its own."""
 
 import re
 from collections.abc import Iterator

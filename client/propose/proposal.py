@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,8 @@ import msgspec
 
 from unlearnd.client.files import FileError, FileRow, Line, Table
 from unlearnd.client.files.cells import is_missing
-from unlearnd.client.files.columns import read_key
 from unlearnd.client.files.conventions import BadCell
+from unlearnd.client.files.keys import KeyColumn
 from unlearnd.client.files.records import row_reader
 from unlearnd.client.propose.column import CROWD, Column, crowd_size, even_shares
 from unlearnd.client.propose.kinds import LeftOut, choose_feature, choose_label, na_is_a_code
@@ -61,7 +61,7 @@ def propose(
         raise FileError("the id or the subject cannot be the label too")
     sample = _sample(table)
     lines = [line for _, line in sample]
-    owners = [_owner(line, table.place(subject) if subject else None) for line in lines]
+    owners = _owners(table, lines, subject)
     people = len(set(owners))
 
     with_na = []  # the columns in which it was read as missing
@@ -76,8 +76,8 @@ def propose(
         return cells.read(_present)
 
     if id:
-        ids = column(table.place(id)).read(read_key).values
-        if len(set(map(canonical, ids))) < 0.9 * len(ids):
+        ids = [canonical(key) for key in _keys(table, lines, id) if isinstance(key, str)]
+        if len(set(ids)) < 0.9 * len(ids):
             raise FileError(f"{id!r} repeats, so it cannot be --id; for a person, use --subject")
     target, on_label = choose_label(table, table.place(label), column(table.place(label)), loss)
     features, notes = _choose_features(table, column, {label, id, subject})
@@ -128,13 +128,28 @@ def _sample(table: Table) -> list[tuple[int, Line]]:
     return sorted(kept)
 
 
-def _owner(line: Line, subject: int | None) -> Hashable:
-    """Whose row it is. A row with no subject counts as a person of its own."""
-    try:
-        key = None if subject is None else read_key(line.cells[subject])
-    except BadCell:
-        return line.number
-    return canonical(key or "", ignore_case=True) or line.number  # in doubt, fewer people
+def _keys(table: Table, lines: list[Line], name: str) -> Iterator[str | BadCell | None]:
+    column = KeyColumn(table, name)
+    for line in lines:
+        try:
+            yield column.subject(line)
+        except BadCell as error:
+            yield error
+
+
+def _owners(table: Table, lines: list[Line], subject: str | None) -> list[Hashable]:
+    """Whose each row is. In doubt there are fewer people, but a row with no subject is its own."""
+    if subject is None:
+        return [line.number for line in lines]
+    place = table.place(subject)
+    keys = (
+        repr(line.cells[place]) if isinstance(key, BadCell) else key or ""
+        for line, key in zip(lines, _keys(table, lines, subject), strict=True)
+    )
+    return [
+        canonical(key, ignore_case=True) or line.number
+        for line, key in zip(lines, keys, strict=True)
+    ]
 
 
 def _present(cell: Any) -> Any:

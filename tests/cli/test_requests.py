@@ -155,3 +155,18 @@ def test_replay_with_a_seed_repeats_and_is_not_certified(tmp_path):
     assert (first[1]["offset"], first[-1]["records"]) == (21, 19)
     assert first[-1]["coefficients"] == again[-1]["coefficients"] != unseeded[-1]["coefficients"]
     assert [run[-1]["guarantee"]["certified"] for run in (first, unseeded)] == [False, True]
+
+
+def test_what_would_waste_a_budget_is_said_at_the_start(deploy):
+    budget = "privacy = { epsilon = 1.0, delta = 1e-6, releases = 10, records = 30000 }"
+    stumps = "".join(f"x{n} = {{ range = [0, 1] }}\n" for n in range(4))
+    deployment = deploy(
+        small_models("tuned").replace("l2 = 0.01", f"l2 = 1e-5\n{budget}")
+        + f'[models.rule]\nmethod = "littlestone"\nlearner = "lists"\n{budget}\n'
+        + f'label = {{ column = "y", classes = [0, 1] }}\n[models.rule.features]\n{stumps}'
+    )
+    worker = deployment.start()
+    replayed = unlearnd("replay", "-", "--config", deployment.config, stdin="").stderr
+    for said in worker.log.read_text(), replayed:
+        assert "tuned: with privacy, l2 = 1e-05 needs noise of 45" in said
+        assert 'rule: learner = "lists" will never run the paper\'s search' in said

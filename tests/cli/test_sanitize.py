@@ -28,6 +28,11 @@ PEOPLE = (
 EXACT = ("--epsilon", "1000")
 
 
+def per_subject(limit, top="", subject='subject = "name"'):
+    budget = f"privacy = {{ epsilon = 1, delta = 1e-6, releases = 1, per_subject = {limit} }}"
+    return top + CONFIG.replace('loss = "logistic"', f'loss = "logistic"\n{subject}\n{budget}')
+
+
 @pytest.fixture
 def sanitize(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -101,11 +106,6 @@ def test_a_refusal_names_its_cause_and_prints_no_data(sanitize, arguments, given
     assert result.exit_code
     assert message in result.stderr
     assert not result.stdout
-
-
-def per_subject(limit, top="", subject='subject = "name"'):
-    budget = f"privacy = {{ epsilon = 1, delta = 1e-6, releases = 1, per_subject = {limit} }}"
-    return top + CONFIG.replace('loss = "logistic"', f'loss = "logistic"\n{subject}\n{budget}')
 
 
 def test_the_message_says_that_rows_are_protected_and_not_people(sanitize):
