@@ -4,13 +4,13 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any, Self
 
 import msgspec
 
 from unlearnd.client.encoding import Key, Row, add_event, add_events, batches, encode_event
-from unlearnd.client.errors import NoModel, Rejected
+from unlearnd.client.errors import NoModel, Rejected, Unreachable
 from unlearnd.client.exchange import Exchange, Readmission
 from unlearnd.client.follow import Follower, usable_model
 from unlearnd.client.http import HttpTransport, model_path
@@ -189,8 +189,12 @@ class AsyncClient:
             signed += authenticate((d for d in found if isinstance(d, Statement)), keys)
         held = {}
         for model, targets in targets_by_model(receipts).items():
-            with suppress(UnlearndError):  # the verdict then says that it is not known
+            try:
                 held[model] = await self._held(model, targets)
+            except Unreachable:
+                raise
+            except UnlearndError:  # an older service, or one without that model: it is not known
+                continue
         return judge(signed, time.time(), held)
 
     async def status(self) -> Status:

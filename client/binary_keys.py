@@ -3,6 +3,8 @@
 from contextlib import suppress
 from uuid import RFC_4122, UUID
 
+REORDERED = "holds a UUID whose bytes seem to be reordered"
+
 _VERSIONS = {1, 3, 4, 5, 6, 7, 8}  # those in use
 
 
@@ -27,5 +29,14 @@ def binary_key(data: bytes) -> str:
         raise UnknownBytes("holds bytes that are neither text nor a UUID")
     # MySQL's swap flag moves the version to the first byte, and Microsoft's order to the eighth.
     if uuid.variant == RFC_4122 and (data[0] == 0x11 or data[7] >> 4 == 4):
-        raise ReorderedUuid("holds a UUID whose bytes seem to be reordered")
+        raise ReorderedUuid(REORDERED)
     return str(uuid)
+
+
+def is_reordered(cell: object) -> bool:
+    try:
+        if isinstance(cell, bytes):
+            binary_key(cell)
+    except UnknownBytes as error:
+        return isinstance(error, ReorderedUuid)
+    return False

@@ -15,7 +15,12 @@ _Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's i
 _NO_ALIASES: _Aliases = ((), ())
 _AS_TYPED: _Aliases = (None, ())
 
-encode_record = msgspec.json.Encoder(order="deterministic").encode  # equal records, equal bytes
+_encode = msgspec.json.Encoder(order="deterministic").encode  # equal records, equal bytes
+
+
+def encode_record(record: StoredRecord) -> bytes:
+    """A record of format 1 keeps that form until it is sent again."""
+    return _encode((record.subject, record.values) if record.id_aliases is None else record)
 
 
 def record_digest(stored: bytes) -> bytes:
@@ -87,9 +92,12 @@ class Dataset:
         found = {spelling for spelling in id.spellings if spelling in self._tags}
         if self._aliases:
             found |= self._by_alias[id.target]  # an old receipt's target is the id as typed
-            if id.former and self._aliases.get(id.former) == _AS_TYPED:
+            if id.former and self.is_as_typed(id.former):
                 found.add(id.former)
         return sorted(found)
+
+    def is_as_typed(self, id: bytes) -> bool:
+        return self._aliases.get(id) == _AS_TYPED
 
     def ids_of(self, subject: Hashed) -> list[bytes]:
         return sorted({id for spelling in subject.spellings for id in self._by_subject[spelling]})

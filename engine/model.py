@@ -124,15 +124,16 @@ class Model:
                 subject = _hashed(self._terms.subjects, key, event.former_subject, upgraded)
             suppression = self._suppression(id, subject, forgotten, min(at, now), event.feed)
             if suppression and not event.readmit:
+                # The request that is behind it may have missed these, under another spelling.
+                self._replace_with_nothing(list(filter(self.dataset.is_as_typed, held)), at)
                 raise BadEvent("suppressed", f"{suppression}; {_READMIT}")
             self._check_share(subject, held)
             example, record, stored = self._read(event, id, subject, held)
         except BadEvent:
-            if event.feed and held:  # the source no longer has the old values, so nor may we
-                self._discard(held)
-                self._count("replace", at)
+            if event.feed:  # the source no longer has the old values, so nor may we
+                self._replace_with_nothing(self.dataset.find(id), at)
             raise
-        for spelling in id.marked_as:
+        for spelling in id.spellings:
             self.suppressions.lift(spelling)
         self._discard(moved := [old for old in held if old != id.target])
         if self.dataset.put(id.target, record, stored) or moved:
@@ -153,7 +154,7 @@ class Model:
             at,
             target=id.target.hex(),
             aliases=tuple(map(bytes.hex, aliases)),
-            as_typed=0 if ids else self.dataset.as_typed,
+            as_typed=self.dataset.as_typed,
             suppressed_until=stamp(until),
         )
 
@@ -170,8 +171,6 @@ class Model:
         for id in ids:  # or they could come back without their subject
             self.suppressions.mark_id(id, until)
         self._discard(ids)
-        # A subject that was found, and has just one spelling that we know of, leaves no doubt.
-        in_doubt = not ids or subject.aliases
         self._close(
             "forget",
             event,
@@ -179,7 +178,7 @@ class Model:
             at,
             target=subject.target.hex(),
             aliases=tuple(map(bytes.hex, subject.aliases)),
-            as_typed=self.dataset.as_typed if in_doubt else 0,
+            as_typed=self.dataset.as_typed,
             suppressed_until="forever",
             unattributed=self.dataset.unattributed,
             models=models,
@@ -255,6 +254,11 @@ class Model:
         for id in ids:
             self.dataset.remove(id)
             self.step.changes[id] = None
+
+    def _replace_with_nothing(self, ids: list[bytes], at: float) -> None:
+        if ids:
+            self._discard(ids)
+            self._count("replace", at)
 
     def _count(self, op: Literal["add", "replace"], at: float) -> None:
         self.step.ops[op] += 1

@@ -56,7 +56,7 @@ def open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
     return ledger
 
 
-def settle_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes]) -> None:
+def check_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes]) -> None:
     """Refuse a change of `ignore_case` that would hide what is stored."""
     if ledger.ignore_case == ignore_case:
         return
@@ -71,4 +71,9 @@ def settle_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes]
             "ignore_case cannot change once records are stored, since deletions would miss them. "
             "Take it out; to turn it on, `unlearnd drop` each model first and add its records after"
         )
-    ledger.ignore_case = ignore_case
+
+
+def settle_case(ledger: ShardLedger, ignore_case: bool, written: Iterable[bytes]) -> None:
+    """Only a stored key fixes the setting, since another shard may yet refuse the change."""
+    if ledger.ignore_case != ignore_case and any(key.startswith((RECORD, MARK)) for key in written):
+        ledger.ignore_case = ignore_case

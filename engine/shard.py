@@ -11,7 +11,7 @@ from unlearnd.engine.drafts import Draft
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
-from unlearnd.engine.opening import by_model, open_ledger, reading_entries, settle_case
+from unlearnd.engine.opening import by_model, check_case, open_ledger, reading_entries, settle_case
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import NAME
@@ -80,7 +80,7 @@ class Shard:
         with reading_entries():
             self.ledger = open_ledger(terms, entries.get(journal_key(SHARD)))
             stored = by_model(entries)
-            settle_case(self.ledger, terms.config.ignore_case, entries)
+            check_case(self.ledger, terms.config.ignore_case, entries)
             self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
             names = {name for name in terms.config.models if terms.partition_of(name) == partition}
             names |= {name for name, kinds in stored.items() if kinds[DEFINITION] or kinds[RECORD]}
@@ -155,6 +155,8 @@ class Shard:
 
     def take_commit(self) -> Commit:
         """All that is staged, with the ledgers that describe it."""
+        written = (key for key, value in self._commit.entries.items() if value)
+        settle_case(self.ledger, self.terms.config.ignore_case, written)
         ledgers: dict[bytes, msgspec.Struct] = {journal_key(SHARD): self.ledger}
         for name, model in self.models.items():
             model.releases.ledger.census = model.census

@@ -10,7 +10,8 @@ from unlearnd.learning.kernels import ANCHOR, CENTRE, GRADIENT, OFFSET
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.objective import Objective
 from unlearnd.learning.preconditioners import regularised_inverse
-from unlearnd.learning.rounding import UNIT, gradient_error, hessian_error, score_terms
+from unlearnd.learning.products import scores_of
+from unlearnd.learning.rounding import UNIT, gradient_error, hessian_error, score_depth, score_terms
 from unlearnd.learning.rows import entries
 
 _MAX_STEPS = 6
@@ -145,15 +146,17 @@ class Anchor:
                 loss.code, loss.width, *entries(X), y, self._vectors, slopes, shifts, total
             )
         else:  # several scores for each row make matrix products, where BLAS is at its best
-            scores = X @ self._vectors[CENTRE].reshape(self._shape).T
+            scores = scores_of(X, self._vectors[CENTRE].reshape(self._shape))
             slopes, shifts = loss.slope(scores, y), scores - X @ self.anchor.T
             total = (slopes.T @ X).ravel()
-        shift_error = UNIT * score_terms(X) * (self._centre_length + self._anchor_length)
+        terms = score_terms(X)
+        shift_error = UNIT * terms * (self._centre_length + self._anchor_length)
         drift = float(loss.reach(shifts).max()) + loss.concordance * shift_error
         self.drift = max(drift, self.drift)
         gradient = self._vectors[GRADIENT]
         gradient += sign * total
-        self._gradient_error += block_error(loss, X, slopes, self._centre_length, gradient)
+        rounded = score_depth(terms) if isinstance(X, np.ndarray) else terms  # packed: one block
+        self._gradient_error += block_error(loss, rounded, slopes, self._centre_length, gradient)
 
     def _invert(self) -> None:
         self._inverse = regularised_inverse(self._hessian_sum / self._size, self._l2)

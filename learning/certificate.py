@@ -26,7 +26,7 @@ def distance_bound(
     on DᵀHD/n, `drift` on the reach from a to g, `reach` on that of D, and `margin` on that of
     any step as long as the radius.
     """
-    if drift == reach == 0:  # the residual is the true gradient
+    if reach == 0:  # the residual is the true gradient
         return SLACK * residual / l2 if residual < math.inf else math.inf
     if not (drift + reach <= MAX_REACH and margin < 700):  # or the exponential overflows
         return math.inf

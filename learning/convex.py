@@ -12,7 +12,6 @@ from unlearnd.learning.features import Encoder, Example
 from unlearnd.learning.learner import Vitals
 from unlearnd.learning.losses import Loss, build_loss
 from unlearnd.learning.methods.base import PrivateLimits, Settings
-from unlearnd.learning.methods.sure_descent import MOST_OVER_DECLARED
 from unlearnd.learning.model import ConvexModel
 from unlearnd.learning.rows import Batch
 from unlearnd.learning.solvers import Solver
@@ -61,7 +60,6 @@ class ConvexLearner:
 
     def release(self) -> Coefficients:
         self._notice_one_class()
-        self._notice_understated_size()
         coefficients: Coefficients = self.model.release().tolist()
         return coefficients
 
@@ -97,14 +95,6 @@ class ConvexLearner:
                 "all records have the same class, so the model cannot tell classes apart yet"
             )
         self._had_one_class = alike
-
-    def _notice_understated_size(self) -> None:
-        method = self.model.method
-        if len(method.rows) > MOST_OVER_DECLARED * method.size:
-            method.notices.append(
-                f"the model holds over {MOST_OVER_DECLARED} times privacy.records, so a withdrawal "
-                "could depend on its records: raise privacy.records"
-            )
 
 
 def advice(config: ModelConfig) -> list[str]:

@@ -8,9 +8,10 @@ from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
 from unlearnd.learning.kernels import BLOCK_ROWS
-from unlearnd.learning.losses import Loss, summed_gradient
+from unlearnd.learning.losses import Loss
 from unlearnd.learning.objective import Objective
-from unlearnd.learning.rounding import SLACK, UNIT, gradient_error, score_terms
+from unlearnd.learning.products import scores_of, summed_gradient
+from unlearnd.learning.rounding import SLACK, UNIT, gradient_error, score_depth, score_terms
 
 
 class Expansion:
@@ -28,12 +29,12 @@ class Expansion:
         """Add rows to the sums (+1) or take them out (−1). F then divides by `size`."""
         length = float(np.linalg.norm(self.point))
         for block, labels in blocks(X, y):
-            scores = np.asfortranarray(block @ self.point.T)  # softmax sums faster this way
+            scores = np.asfortranarray(scores_of(block, self.point))  # softmax sums it faster
             self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
             slopes = self._loss.slope(scores, labels)
             self._gradient_sum += sign * summed_gradient(block, slopes)
             self._gradient_error += block_error(
-                self._loss, block, slopes, length, self._gradient_sum
+                self._loss, score_depth(score_terms(block)), slopes, length, self._gradient_sum
             )
 
         self.value = self._loss_sum / size + self._l2 / 2 * length * length
@@ -52,7 +53,7 @@ def blocks(X: Matrix, y: Array) -> Iterator[tuple[Matrix, Array]]:
         yield X if step >= len(y) else X[start : start + step], y[start : start + step]
 
 
-def block_error(loss: Loss, X: Matrix, slopes: Array, length: float, total: Array) -> float:
-    """What rounding did to a running gradient as it took in these rows and became `total`."""
-    own = gradient_error(loss, len(slopes), float(np.abs(slopes).sum()), score_terms(X), length)
+def block_error(loss: Loss, terms: float, slopes: Array, length: float, total: Array) -> float:
+    """What rounding did to a running gradient as it took in some rows and became `total`."""
+    own = gradient_error(loss, len(slopes), float(np.abs(slopes).sum()), terms, length)
     return own + UNIT * float(np.linalg.norm(total))

@@ -18,7 +18,8 @@ import numpy as np
 from unlearnd.learning.arrays import Array, Columns
 
 LOGISTIC, RIDGE, HUBER = range(3)
-BLOCK_ROWS = 1024  # are summed apart before they join a total, so that rounding cannot build up
+# So many rows, or columns, are summed apart before they join a total, which limits rounding.
+BLOCK_ROWS, BLOCK_COLUMNS = 1024, 64
 ANCHOR, CENTRE, OFFSET, GRADIENT, RESIDUAL = range(5)  # the rows of `vectors`: a, g, D, G and n·r
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -61,9 +62,12 @@ def _dot(left: Array, right: Array) -> float:
 
 @_compiled
 def _score(values: Array, columns: Columns | None, vector: Array) -> float:
-    if columns is None:
-        return _dot(values, vector)
     total = 0.0
+    if columns is None:
+        for start in range(0, len(values), BLOCK_COLUMNS):
+            end = start + BLOCK_COLUMNS
+            total += _dot(values[start:end], vector[start:end])
+        return total
     for k in range(len(values)):  # in order, so that the zeros that fill a row change no bit
         total += values[k] * vector[columns[k]]
     return total
@@ -148,6 +152,18 @@ def sum_gradients(
             slopes[i] = slope(loss, width, score, y[i])
             _add(slopes[i], row, where, block)
         _end_block(block, total)
+
+
+@_compiled
+def score_rows(
+    values: Array, columns: Columns, starts: Columns, theta: Array, scores: Array
+) -> None:
+    """Add each CSR row's product with each line of θ to a column of `scores`."""
+    for i in range(len(scores)):
+        for start in range(starts[i], starts[i + 1], BLOCK_COLUMNS):
+            end = min(start + BLOCK_COLUMNS, starts[i + 1])
+            for line in range(len(theta)):
+                scores[i, line] += _score(values[start:end], columns[start:end], theta[line])
 
 
 @_compiled

@@ -9,11 +9,11 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, log_softmax, softmax
 
 from unlearnd.learning import kernels
-from unlearnd.learning.arrays import Array, Columns, Matrix
+from unlearnd.learning.arrays import Array, Matrix
+from unlearnd.learning.products import gram
 
 
 class Loss(ABC):
@@ -190,34 +190,6 @@ class Huber(ScalarLoss):
 
     def _stretch(self, scores: Array, y: Array) -> Array:
         return np.sqrt(1 + ((scores - y) / self.width) ** 2)
-
-
-def summed_gradient(X: Matrix, slopes: Array) -> Array:
-    """`slopes.T @ X`, summed in blocks."""
-    total = np.zeros((*slopes.shape[1:], X.shape[1]))
-    if sparse.issparse(X):
-        weights = np.ascontiguousarray(slopes).reshape(len(slopes), -1)
-        kernels.sum_rows(*_csr_parts(X), weights, np.atleast_2d(total))
-        return total
-    for start in range(0, len(X), kernels.BLOCK_ROWS):
-        block = slice(start, start + kernels.BLOCK_ROWS)
-        total += slopes[block].T @ X[block]
-    return total
-
-
-def gram(X: Matrix, weights: Array) -> Array:
-    """Σ weight·xxᵀ. Only one triangle is computed: BLAS does so when it is written as AᵀA."""
-    if sparse.issparse(X):
-        half = np.zeros((X.shape[1], X.shape[1]))
-        kernels.half_gram(*_csr_parts(X), weights, half)
-        return np.asarray(half + half.T - np.diag(half.diagonal()))
-    scaled: Array = np.einsum("nd,n->nd", X, np.sqrt(weights))
-    return scaled.T @ scaled
-
-
-def _csr_parts(X: Matrix) -> tuple[Array, Columns, Columns]:
-    columns, starts = (part.astype(np.int32, copy=False) for part in (X.indices, X.indptr))
-    return X.data, columns.view(np.uint32), starts.view(np.uint32)
 
 
 def build_loss(name: str, classes: int = 2, huber_width: float = 0.1) -> Loss:

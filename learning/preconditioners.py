@@ -8,8 +8,8 @@ from scipy import sparse
 
 from unlearnd.learning.arrays import Array
 from unlearnd.learning.expansion import blocks
-from unlearnd.learning.losses import gram
 from unlearnd.learning.objective import Objective
+from unlearnd.learning.products import gram
 
 Preconditioner: TypeAlias = Callable[[Array], Array]
 

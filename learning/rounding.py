@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from unlearnd.learning.arrays import Matrix
-from unlearnd.learning.kernels import BLOCK_ROWS
+from unlearnd.learning.kernels import BLOCK_COLUMNS, BLOCK_ROWS
 from unlearnd.learning.losses import Loss
 
 UNIT = 1.01 * 2.0**-53  # one operation's relative error; the 1% pays for errors of errors
@@ -17,6 +17,11 @@ SLACK = 1 + 1e-6  # a finished bound is raised by this factor, for the rounding 
 def depth(rows: float) -> float:
     """How many roundings a row's term can meet, in a sum that is taken in blocks."""
     return min(rows, BLOCK_ROWS) + rows / BLOCK_ROWS + 1
+
+
+def score_depth(terms: int) -> float:
+    """The same for one product, in a score that is taken in blocks."""
+    return min(terms, BLOCK_COLUMNS + terms / BLOCK_COLUMNS)
 
 
 def score_terms(X: Matrix) -> int:
@@ -29,8 +34,11 @@ def formula_units(classes: int) -> int:
     return 2 * classes + 20
 
 
-def gradient_error(loss: Loss, rows: int, pull: float, terms: int, length: float) -> float:
-    """Of Σ∇ℓ at a point this long, over rows whose slopes' sizes add up to `pull`."""
+def gradient_error(loss: Loss, rows: int, pull: float, terms: float, length: float) -> float:
+    """Of Σ∇ℓ at a point this long, over rows whose slopes' sizes add up to `pull`.
+
+    A product is rounded up to `terms` times on its way into a score.
+    """
     formula = formula_units(loss.classes or 1)
     cancelled = formula if loss.classes else 0  # p − 1 keeps the error of p, however small it is
     from_scores = loss.smoothness * terms * length

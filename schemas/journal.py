@@ -47,7 +47,7 @@ class Definition(msgspec.Struct, frozen=True):
     guarantee: Guarantee
 
 
-class StoredRecord(msgspec.Struct, array_like=True, omit_defaults=True):
+class StoredRecord(msgspec.Struct, array_like=True):
     subject: bytes | None
     values: dict[str, Any]  # declared columns only, as sent
     # The hashes of other spellings, by which a receipt of format 1 knows the record.

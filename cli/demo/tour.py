@@ -107,7 +107,7 @@ async def _delete(sample: Sample, client: AsyncClient, hosted: HostedModel) -> i
     """
     deadline = time.monotonic() + 0.75 * hosted.host.shard.terms.erase_within / 4
     for count, row in enumerate(sample.rows[: min(_DELETIONS, len(sample.rows) // 10)], 1):
-        await client.send([Delete(model=sample.model, id=row.id, request=_ticket(count))])
+        await client.send([Delete(model=sample.model, id=str(row.id), request=_ticket(count))])
         if hosted.stepping:
             await hosted.stepping
         if time.monotonic() > deadline:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from unlearnd.cli.demo.samples import Sample
 from unlearnd.client import AsyncClient, Rejected, Row
-from unlearnd.schemas.events import Add, Delete, Event, Forget
+from unlearnd.client.encoding import add_event
+from unlearnd.schemas.events import Delete, Event, Forget
 
 _PAUSE = 0.05  # seconds between messages
 _TIDE = 1500  # messages from one peak of sign-ups to the next
@@ -36,21 +37,15 @@ def messages(sample: Sample) -> Iterator[list[Event]]:
         events: list[Event] = []
         if outside and random.random() < 0.5 + 0.35 * math.sin(math.tau * turn / _TIDE):
             inside.append(row := outside.popleft())
-            events.append(_add(model, row, readmit=True))
+            events.append(add_event(model, row, readmit=True))
         if len(inside) > len(sample.rows) // 2 and random.random() < 0.5:
             outside.append(row := inside.popleft())
             deletions += 1
             ticket = f"ticket-{deletions}"
             if row.subject and random.random() < 0.3:
-                events.append(Forget(model=model, subject=row.subject, request=ticket))
+                events.append(Forget(model=model, subject=str(row.subject), request=ticket))
             else:
-                events.append(Delete(model=model, id=row.id, request=ticket))
+                events.append(Delete(model=model, id=str(row.id), request=ticket))
             if deletions % _RETRY_EVERY == 1:  # a stale import tries to bring it back, in vain
-                events.append(_add(model, row, readmit=False))
+                events.append(add_event(model, row, readmit=False))
         yield events
-
-
-def _add(model: str, row: Row, readmit: bool) -> Add:
-    return Add(
-        model=model, id=row.id, record=dict(row.record), subject=row.subject, readmit=readmit
-    )

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
-from unlearnd.client.binary_keys import UnknownBytes, binary_key
+from unlearnd.client.binary_keys import REORDERED, UnknownBytes, binary_key, is_reordered
 from unlearnd.client.files.cells import drop_point_zero, is_missing, parse_text
 from unlearnd.client.files.conventions import NUMBER, BadCell
 from unlearnd.client.files.key_numbers import AS_TEXT, PAST_FLOATS, Numerals, is_numeral
@@ -45,13 +45,13 @@ class KeyColumn:
 
     def __init__(self, table: Table, name: str) -> None:
         self._table, self._name, self._place = table, name, table.place(name)
-        cells = (line.cells[self._place] for line in table.head if not line.problem)
+        cells = [line.cells[self._place] for line in table.head if not line.problem]
         texts = {text for cell in cells if not is_missing(cell) and (text := parse_text(cell))}
         texts -= _NO_KEY_OR_NAME
         way = table.way(NUMBER, self._place) if table.untyped else None
         told = bool(table.options.decimal)
         numerals = Numerals(texts, separators=table.untyped, way=way, told=told)
-        self._speller = _Speller(numerals, texts)
+        self._speller = _Speller(numerals, texts, any(map(is_reordered, cells)))
 
     def subject(self, line: Line) -> str | None:
         """None if the row has none. Raises `BadCell`."""
@@ -72,10 +72,10 @@ class KeyColumn:
 
 
 class _Speller:
-    """`texts` are the column's first keys."""
+    """`texts` are the column's first keys. Only some `reordered` UUIDs show that they all are."""
 
-    def __init__(self, numerals: Numerals, texts: Collection[str]) -> None:
-        self._numerals = numerals
+    def __init__(self, numerals: Numerals, texts: Collection[str], reordered: bool) -> None:
+        self._numerals, self._reordered = numerals, reordered
         self._nameless = bool(texts) and all(is_numeral(t) or is_caseless(t) for t in texts)
 
     def read(self, cell: Any, mark: Mark | None) -> str | None:
@@ -128,6 +128,8 @@ class _Speller:
         return self._numerals.read(text) if is_numeral(text) else parse_text(text)
 
     def _bytes(self, data: bytes) -> str | None:
+        if self._reordered:
+            raise BadCell(f"{REORDERED}; {AS_TEXT}")
         try:
             return self._text(binary_key(data)) if data else None
         except UnknownBytes as error:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import median_low
 from typing import Any
 
@@ -138,6 +138,6 @@ def _shared_near(numbers: Column, knot: float, digits: int) -> float | None:
     rounded = np.round(numbers.values, digits)
     candidates, rows = np.unique(rounded, return_counts=True)
     for candidate in sorted(candidates[rows >= numbers.crowd], key=lambda c: abs(c - knot)):
-        if len({numbers.owners[i] for i in np.flatnonzero(rounded == candidate)}) >= numbers.crowd:
+        if len(set(compress(numbers.owners, rounded == candidate))) >= numbers.crowd:
             return round(float(candidate), digits) + 0.0
     return None

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 
 from unlearnd.learning import Unlearner
 from unlearnd.learning.features import Encoder
+from unlearnd.learning.learner import Uncertified
 from unlearnd.schemas.config import ModelConfig
 
 FEWEST_ROWS = 20
@@ -48,7 +49,10 @@ def tune(config: ModelConfig, records: Sequence[Mapping[str, Any]]) -> Tuning:
     X, y = encoder.stack([encoder.encode(record) for record in records])
     trials: list[Trial] = []
     for l2 in _CANDIDATES:
-        scores = _held_out_scores(config, l2, X, y)
+        try:
+            scores = _held_out_scores(config, l2, X, y)
+        except Uncertified:  # too small for this data, so the service would withdraw it too
+            break
         trials.append(Trial(l2, *(_classify if config.label.classes else _regress)(scores, y)))
         if len(trials) > 2 and trials[-2].is_close_to(trials[-1]):
             break  # the smaller values are the slow ones

@@ -11,6 +11,7 @@ from unlearnd.learning.audit.subject import Subject, adding
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.rows import Batch
 from unlearnd.schemas.config import ModelConfig
+from unlearnd.schemas.errors import ConfigError
 
 # Factors on (l2, noise), the quickest first in case time runs out.
 _FACTORS = [(l2, noise) for l2 in (1, 10, 100, 0.1) for noise in (1, 10, 0.1)]
@@ -51,7 +52,7 @@ def measure_tradeoffs(lab: Lab) -> Tradeoffs:
                 continue
         try:
             settings.append(_try(lab, config, train, test))
-        except Uncertified:
+        except (Uncertified, ConfigError):
             if not settings:
                 raise
     if config.label.classes:

@@ -12,7 +12,7 @@ from unlearnd.learning.arrays import Array
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.losses import ScalarLoss
 from unlearnd.learning.methods.base import Method, Settings
-from unlearnd.learning.methods.sure_descent import descend_surely, require_sure
+from unlearnd.learning.methods.sure_descent import descend_surely, is_sure, require_sure
 from unlearnd.learning.noise import gaussian_sigma
 from unlearnd.learning.preconditioners import affords_matrix
 from unlearnd.learning.rows import Batch, DenseRows, RecordId, Rows
@@ -85,6 +85,11 @@ class Checked(Method):
         return self._within(self.tolerance)
 
     def release(self) -> Array:
+        if self.settings.privacy and not is_sure(self, len(self.rows), self._training_tolerance):
+            self.notices.append(
+                "the model holds so many more records than privacy.records that they could decide "
+                "a withdrawal: raise privacy.records"
+            )
         if self.scope == "all" and self._joint_releases == JOINT_RELEASES:
             self.train()
         if self.scope == "one" or self._joint_releases is None:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.losses import Loss, summed_gradient
+from unlearnd.learning.losses import Loss
 from unlearnd.learning.methods.theorems import Theorem9
-from unlearnd.learning.rounding import UNIT, depth, formula_units
+from unlearnd.learning.products import scores_of, summed_gradient
+from unlearnd.learning.rounding import UNIT, depth, formula_units, score_depth
 
 _WORTH_COMPRESSING = 100_000  # entries; below this scipy's overhead outweighs the zeros it skips
 
@@ -27,7 +28,7 @@ def descend(
     stride = theorem.step_size * models / len(y)
     theta = _project(start, radius, models)
     for _ in range(steps):
-        gradient = summed_gradient(X, loss.slope(X @ theta.T, y))
+        gradient = summed_gradient(X, loss.slope(scores_of(X, theta), y))
         theta = _project(shrink * theta - stride * gradient, radius, models)
     return theta
 
@@ -39,14 +40,14 @@ def compressed(X: Matrix) -> Matrix:
     return X
 
 
-def rounding_error(theorem: Theorem9) -> float:
+def rounding_error(theorem: Theorem9, projects: bool = True) -> float:
     """The most that float64 adds to the distance: each step's error, fading at the rate γ."""
     problem = theorem.problem
     parameters, radius = problem.dimension, problem.radius
     formula = formula_units(classes=parameters)  # there are no more classes than that
     gradient = (depth(2 * problem.records) + formula) * problem.lipschitz + formula
-    gradient += problem.smoothness * parameters * radius
-    update = (parameters + 16) * (radius + theorem.step_size * theorem.lipschitz)
+    gradient += problem.smoothness * score_depth(parameters) * radius
+    update = (parameters * projects + 16) * (radius + theorem.step_size * theorem.lipschitz)
     all_steps = (theorem.step_size * gradient + update) / -math.expm1(-theorem.rate)
     averaging = (math.pow(problem.records, 2 / 3) + 1) * radius  # of `distributed`'s models
     return UNIT * (all_steps + averaging)

@@ -14,17 +14,22 @@ from unlearnd.learning.methods.gradient import descend, rounding_error, steps_to
 from unlearnd.learning.methods.theorems import Problem, Theorem9
 from unlearnd.schemas.errors import ConfigError
 
-MOST_OVER_DECLARED = 10  # the settings are checked for this many times `privacy.records`
+MOST_OVER_DECLARED = 4  # the settings are checked for this many times `privacy.records`
+_ROUNDING_SHARE, _DESCENT_SHARE = 0.9, 0.05  # of the tolerance
+
+
+def is_sure(method: Method, count: int, tolerance: float) -> bool:
+    """Rounding grows with the number of records, so what holds for many holds for fewer."""
+    return not count or _rounding(method, count) < _ROUNDING_SHARE * tolerance
 
 
 def require_sure(method: Method, tolerance: float) -> None:
-    """Rounding grows with the number of records, so the largest number settles it for all."""
-    rounding = rounding_error(_theorem(method, MOST_OVER_DECLARED * method.size))
-    if not rounding < tolerance / 2:
+    if not is_sure(method, most := MOST_OVER_DECLARED * method.size, tolerance):
         raise ConfigError(
-            f"with privacy, these settings could withdraw the model because of its records, which "
+            "with privacy, these settings could withdraw the model because of its records, which "
             f"would reveal them: training must come within {tolerance:.1g} of the optimum, and "
-            f"rounding may add {rounding:.1g}. Raise l2, or the model's own epsilon or noise"
+            f"rounding may add {_rounding(method, most):.1g}. Raise l2, or the model's own epsilon "
+            "or noise"
         )
 
 
@@ -33,18 +38,24 @@ def descend_surely(method: Method, tolerance: float) -> tuple[Array, float]:
     rows, start = method.rows, np.zeros(method.shape)
     if not rows:
         return start, 0.0
-    theorem = _theorem(method, len(rows))
-    if not (rounding := rounding_error(theorem)) < tolerance / 2:
+    if not is_sure(method, len(rows), tolerance):
         return start, math.inf
-    steps = steps_to_reach(theorem, theorem.problem.radius, tolerance / 4)
+    theorem = _theorem(method, len(rows))
+    steps = steps_to_reach(theorem, theorem.problem.radius, _DESCENT_SHARE * tolerance)
     method.passes += steps
-    return descend(theorem, method.loss, rows.X, rows.y, start, steps), tolerance / 3 + rounding
+    theta = descend(theorem, method.loss, rows.X, rows.y, start, steps)
+    return theta, _DESCENT_SHARE * tolerance + _rounding(method, len(rows))
+
+
+def _rounding(method: Method, count: int) -> float:
+    return rounding_error(_theorem(method, count), projects=False)
 
 
 def _theorem(method: Method, count: int) -> Theorem9:
     """Σℓ/N with the penalty λ has the minimiser of the mean loss with the penalty λN/n."""
     loss, l2 = method.loss, method.l2 * method.size / count
-    radius = math.sqrt(2 * loss.at_zero / l2)
+    # No step ends farther from the minimiser than zero is, so none leaves a ball this large.
+    radius = 2.1 * math.sqrt(2 * loss.at_zero / l2)
     problem = Problem(
         lipschitz=loss.lipschitz(radius),
         smoothness=loss.smoothness,

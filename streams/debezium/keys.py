@@ -81,7 +81,8 @@ def _is_float_column(value: Any, schema: Schema) -> bool:
 def _base64_doubt(value: Any, schema: Schema, is_subject: bool) -> str | None:
     if schema.type or schema.name or not isinstance(value, str):
         return None
-    padded = value.endswith("=") and _BASE64.fullmatch(value)
+    # A longer one is no decimal and no UUID, but a pseudonym.
+    padded = value.endswith("=") and len(value) <= 24 and _BASE64.fullmatch(value)
     if _UUID_IN_BASE64.fullmatch(value) or (is_subject and padded):
         return (
             "may be text, or a UUID or a decimal in base64: set schemas.enable=true for the "

@@ -73,18 +73,23 @@ def test_a_uuid_in_capitals_is_found_by_its_small_letters(service):
 
 
 @pytest.mark.parametrize(
-    ("event", "endings"),
-    [
-        (forget("pat.doe@example.org", model="m"), ["BUT INCOMPLETE"]),
-        (forget("Pat.Doe@Example.org", model="m"), ["BUT INCOMPLETE"]),
-        (delete("C42"), ["BUT INCOMPLETE"]),
-        (delete("C42   "), []),
-        (forget(7, model="m"), []),
-    ],
+    "event", [forget("pat.doe@example.org", model="m"), forget(7, model="m"), delete("C42")]
 )
-def test_a_request_that_another_spelling_could_escape_says_so(service, event, endings):
-    [verdict] = judge([receipt_of(service, event)], service.now)
-    assert verdict.endings == endings
+def test_a_request_is_incomplete_until_the_records_have_moved(service, event):
+    def endings():
+        return judge([receipt_of(service, event)], service.now)[0].endings
+
+    assert endings() == ["BUT INCOMPLETE"]
+    outputs = service.send(*(add(id, s, record=small_record(n)) for n, (id, s) in HELD.items()))
+    assert [rejection.code for rejection in outputs if kinds([rejection]) == ["rejected"]] == [
+        "suppressed"
+    ]
+    assert (size(service), endings()) == (4, ["NOTHING HELD"])
+
+
+def test_readmitting_a_restored_id_does_not_free_its_former_reading(service):
+    service.send(delete("42"), add("C-042", former_id="42", readmit=True))
+    assert service.send(add("42"))[-1].code == "suppressed"
 
 
 def test_a_former_reading_of_a_cell_reaches_only_records_of_format_1(service):

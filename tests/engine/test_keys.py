@@ -96,5 +96,15 @@ def test_suppressions_outlive_turning_ignore_case_on_and_forbid_turning_it_off(s
     service.send(forget("AB-1"), drop())
     service.restart(CASELESS)
     assert [r.code for r in service.send(add(99, "AB-1 "))] == ["suppressed"]
+    service.send(forget("CD-2"))
     with pytest.raises(ConfigError, match="suppressions are stored with ignore_case"):
         service.restart(CONFIG)
+
+
+def test_a_change_of_case_can_be_taken_back_until_a_key_is_stored_under_it(service):
+    """With Kafka, another shard may refuse what this one could accept."""
+    service.send(forget("AB-1"), drop())
+    service.restart(CASELESS)
+    service.wait()
+    service.restart(CONFIG)
+    assert kinds(service.send(add(98, "ab-1"))) == []

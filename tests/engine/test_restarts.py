@@ -112,7 +112,7 @@ def test_another_hash_key_is_refused(service):
 
 
 def test_a_newer_format_is_refused(service):
-    service.entries[b"shard/*/"] = b'{"format": 2}'
+    service.entries[b"shard/*/"] = b'{"format": 99}'
     with pytest.raises(StorageError, match="upgrade"):
         service.restart()
 

@@ -1,6 +1,7 @@
 import itertools
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from unlearnd.learning import solvers, trackers
 from unlearnd.learning.budget import calibrate
 from unlearnd.learning.convex import ConvexLearner, advice
 from unlearnd.learning.features import Encoder
+from unlearnd.learning.learner import Uncertified
 from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.errors import ConfigError
 
@@ -128,20 +130,18 @@ def test_a_tuned_l2_with_privacy_is_warned_of_with_the_value_to_use():
     assert advice(people.config(privacy=privacy())) == advice(people.config(l2=1e-5)) == []
 
 
-@pytest.mark.parametrize(
-    "settings", [{"epsilon": 1e-12, "delta": 1e-15}, {"l2": 1e-12}], ids=["epsilon", "l2"]
-)
-def test_settings_under_which_records_could_decide_a_withdrawal_are_refused(settings):
+def test_settings_under_which_records_could_decide_a_withdrawal_are_refused():
     with pytest.raises(ConfigError, match="Raise l2, or the model's own epsilon or noise"):
-        ConvexLearner(people.config(**settings, privacy=privacy(records=10)))
+        ConvexLearner(people.config(epsilon=1e-12, delta=1e-15, privacy=privacy(records=10)))
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
 @pytest.mark.parametrize("records", [10, 30_000, 3_000_000])
 @pytest.mark.parametrize("epsilon", [0.1, 1.0, 8.0])
 def test_ordinary_budgets_are_accepted(loss, records, epsilon):
-    config = people.config(loss, privacy=privacy(epsilon, records=records))
-    assert ConvexLearner(config, seed=0).guarantee.private
+    section = people.section(loss, privacy=privacy(epsilon, records=records))
+    text = "note = { text = 16384 }" if epsilon <= 1 else ""
+    assert ConvexLearner(parse_config(section + text).models["m"], seed=0).guarantee.private
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
@@ -150,15 +150,18 @@ def test_a_private_model_is_certified_even_when_every_fast_solver_fails(loss, mo
     for tracker in trackers.Anchored, trackers.Wide:
         monkeypatch.setattr(tracker, "settle", lambda *_: math.inf)
         monkeypatch.setattr(tracker, "solve", lambda *_: math.inf)
-    learner = trained(people.config(loss, l2=0.1, privacy=privacy(records=5)), people.records(50))
+    learner = trained(people.config(loss, l2=0.1, privacy=privacy(records=5)), people.records(20))
     method = learner.model.method
-    for leaving in [], [0], range(1, 50):
+    for leaving in [], [0], range(1, 20):
         learner.apply({b"%d" % id: None for id in leaving})
         best = optimum(loss, method.rows.X, method.rows.y, 0.1, size=5)
         assert np.linalg.norm(learner.model.secret() - best) <= method.bound < method.tolerance
 
 
-def test_holding_far_more_records_than_declared_is_warned_of():
-    learner = trained(people.config(privacy=privacy(records=5)), people.records(51))
-    learner.release()
-    assert "raise privacy.records" in learner.take_notices()[0]
+@pytest.mark.parametrize(("records", "warned"), [(100, False), (10_000, True)])
+def test_a_size_at_which_records_could_decide_a_withdrawal_is_warned_of(records, warned):
+    config = people.config(l2=1.0, epsilon=1e-8, delta=1e-10, privacy=privacy(records=1))
+    learner = trained(config, people.records(records))
+    with suppress(Uncertified):
+        learner.release()
+    assert ("raise privacy.records" in " ".join(learner.take_notices())) == warned

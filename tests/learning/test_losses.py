@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 
 from unlearnd.learning import kernels
-from unlearnd.learning.losses import ScalarLoss, build_loss, gram
+from unlearnd.learning.losses import ScalarLoss, build_loss
 from unlearnd.learning.objective import Objective
+from unlearnd.learning.products import gram
 
 
 @pytest.fixture

@@ -145,3 +145,11 @@ def test_gradient_descent_is_as_close_as_its_bound_says(form):
     unlearner = Unlearner("ridge", method="descent", l2=1.0, iterations=200).fit(FORMS[form](X), y)
     error = length(fractions(unlearner.secret) - ridge_optimum(X, y, 1.0))
     assert error <= unlearner.method.bound < 1e-11
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("width", [200, 1536])
+def test_wide_rows_and_large_weights_leave_room_at_the_least_l2_that_init_tries(form, width):
+    X = np.random.default_rng(0).uniform(-1, 1, (60, width)) * 0.07 / width**0.5
+    y = np.resize([0.4, -0.4], 60)
+    assert np.linalg.norm(Unlearner("ridge", l2=1e-6).fit(FORMS[form](X), y).secret) > 70

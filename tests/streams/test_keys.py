@@ -31,6 +31,7 @@ def owned_by(owner, schema):
         (str(A_UUID).upper(), None, str(A_UUID)),
         ("C42       ", None, "C42"),
         (88.0, None, "88"),
+        (in_base64(bytes(32)), None, in_base64(bytes(32))),
         ("88.00", None, "88"),
         (in_base64((8800).to_bytes(2)), decimal(2), "88"),
     ],

@@ -65,8 +65,9 @@ def as_workbook(*subjects, number_format="General", merge=None):
     return file.getvalue()
 
 
-def as_parquet(subject, kind=None):
-    table = pa.table({"id": ["r"], "who": pa.array([subject], kind), "x": [1], "y": [0]})
+def as_parquet(*subjects, kind=None):
+    ones = [1] * len(subjects)
+    table = pa.table({"id": ones, "who": pa.array(subjects, kind), "x": ones, "y": ones})
     parquet.write_table(table, file := io.BytesIO())
     return file.getvalue()
 
@@ -101,7 +102,7 @@ RESTORED = {
         ["007", "007"],
     ),
     "a Parquet decimal": (as_parquet(Decimal("12.00")), ["12"]),
-    "a Parquet UUID": (as_parquet(A_UUID.bytes, pa.binary(16)), [str(A_UUID)]),
+    "a Parquet UUID": (as_parquet(A_UUID.bytes, kind=pa.binary(16)), [str(A_UUID)]),
     "Parquet text as bytes": (as_parquet(b"C42"), ["C42"]),
 }
 KEPT = [
@@ -160,7 +161,11 @@ REFUSED = {
     "a workbook's exponent": (as_workbook(12000, number_format="0.00E+00"), "exponent"),
     "a workbook's unsaved formula": (as_workbook("=A2"), "no saved result"),
     "merged with another column": (as_workbook(None, merge="A2:B2"), "unmerge"),
-    "a Parquet float32": (as_parquet(2.0**24, pa.float32()), "32 bits"),
+    "a Parquet float32": (as_parquet(2.0**24, kind=pa.float32()), "32 bits"),
+    "Microsoft's UUIDs, one of which passes for another": (
+        as_parquet(UUID("3f2b8c1e-7a44-4d49-9b6e-0c5d21aa90f7").bytes_le, A_UUID.bytes_le),
+        "reordered",
+    ),
     "Parquet bytes": (as_parquet(b"\xff\x01"), "neither text nor a UUID"),
 }
 
