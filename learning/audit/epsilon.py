@@ -31,6 +31,7 @@ from unlearnd.learning.methods.distributed import Distributed
 from unlearnd.learning.noise import gaussian_epsilon
 
 _FEWEST_SCORES = 4000
+_ROUNDING = 1e-9  # of the distance that the noise hides
 _THRESHOLDS = np.arange(7) / 2  # in standard deviations above the midpoint
 
 
@@ -124,6 +125,7 @@ def _plant_and_delete(lab: Lab) -> Iterator[_Attempt]:
     learner, method = subject.learner, subject.method
     budget = lab.config.privacy.releases if lab.config.privacy else math.inf
     together = int(min(JOINT_RELEASES, budget)) if method.scope == "all" else 1
+    fresh = method.secret().copy()  # a clean retraining must end at this very point
     targets: dict[float, Array] = {}
     stand_in = int(by_influence(lab, subject)[-1])
     ordinary = adding(lab.select([stand_in]))
@@ -143,8 +145,11 @@ def _plant_and_delete(lab: Lab) -> Iterator[_Attempt]:
             trace += difference
         clean = None
         if together == JOINT_RELEASES < budget:
-            left = np.linalg.norm(subject.release(ordinary).mean - retrained)
-            near = bool(left <= TRAINING_SHARE / (1 - TRAINING_SHARE) * subject.hidden)
+            last = subject.release(ordinary).mean
+            left, apart = (
+                np.linalg.norm(last - aim) / subject.hidden for aim in (retrained, fresh)
+            )
+            near = bool(left <= TRAINING_SHARE / (1 - TRAINING_SHARE) and apart <= _ROUNDING)
             clean = near and learner.vitals().retrains > retrains
         pull = before - retrained
         yield _Attempt(

@@ -10,9 +10,11 @@ from unlearnd.learning.audit.lab import Lab
 from unlearnd.learning.features import Encoder
 from unlearnd.learning.methods.base import Method
 from unlearnd.learning.methods.descent import Descent
+from unlearnd.learning.methods.distributed import Distributed
 from unlearnd.learning.rows import Batch
 
 _COPIES = (8, 1, 2, 3, 5, 16, 32)
+_SAMPLINGS = 6  # a sample misses any one record about a third of the time
 _FADING = 0.6
 _WIDEST_EIGENPROBLEM = 2000
 
@@ -31,8 +33,10 @@ def outliers(lab: Lab, method: Method, stand_in: int) -> Iterator[Batch]:
     else:
         label = 1.0 if score < 0 else 0.0 if lab.config.loss == "logistic" else -1.0
     # The paper's methods answer a burst by retraining, which would leave nothing to find.
-    for copies in (1,) if isinstance(method, Descent) else _COPIES:
+    singles = (1,) * (_SAMPLINGS if isinstance(method, Distributed) else 1)
+    for copies in singles if isinstance(method, Descent) else _COPIES:
         yield Batch(range(first, first + copies), np.tile(row, (copies, 1)), np.full(copies, label))
+        first += copies
     while np.linalg.norm(row) / (method.l2 * method.size) > method.tolerance / 32:
         row = _FADING * row
         yield Batch([stand_in], row[None], np.array([label]))

@@ -161,7 +161,9 @@ def test_what_would_waste_a_budget_is_said_at_the_start(deploy):
     budget = "privacy = { epsilon = 1.0, delta = 1e-6, releases = 10, records = 30000 }"
     stumps = "".join(f"x{n} = {{ range = [0, 1] }}\n" for n in range(4))
     deployment = deploy(
-        small_models("tuned").replace("l2 = 0.01", f"l2 = 1e-5\n{budget}")
+        small_models("tuned")
+        .replace("l2 = 0.01", "l2 = 1e-5")
+        .replace('publish_every = "0s"', budget)
         + f'[models.rule]\nmethod = "littlestone"\nlearner = "lists"\n{budget}\n'
         + f'label = {{ column = "y", classes = [0, 1] }}\n[models.rule.features]\n{stumps}'
     )

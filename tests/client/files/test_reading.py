@@ -173,7 +173,7 @@ def test_a_row_of_totals_is_no_record(read):
         ("", "empty"),
         (HEADER, "no rows"),
         (CLEAN.replace("amount", "amounts"), "no column 'amount'; did you mean 'amounts'"),
-        (CLEAN.replace("\n", ",city\n", 1), "2 columns named 'city'"),
+        (CLEAN.replace("\n", ",x\n").replace(",x\n", ",city\n", 1), "2 columns named 'city'"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (json.dumps(list(RECORDS.values()), indent=1), "not JSON lines"),
         (b"PAR1 and no more", "damaged Parquet"),

@@ -70,7 +70,7 @@ def test_lists_hide_a_whole_person_delta_included(model, law_of, size, epsilon, 
     chunks = learner._chunk_count
     without = law_of(add(learner, {"s": "common", "y": 1}, range(int(others * chunks))))
     for n in range(size):
-        add(learner, {"s": "mine" if shared else f"mine {n}", "y": 1}, [chunks + n])
+        add(learner, {"s": "mine" if shared else "mine" + "s" * n, "y": 1}, [chunks + n])
     assert law_of(learner) != without
     assert least_delta(law_of(learner), without, epsilon) <= 1e-4 * (1 + 1e-9)
 
