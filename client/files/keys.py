@@ -24,6 +24,8 @@ _TEXT_FORMULA = re.compile(r'="((?:[^"]|"")*+)"')
 _APOSTROPHE = re.compile(r"'(?=[-=+@]|[^0-9]*+[0-9])([^']+)")
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# Control codes, no-break spaces, the soft hyphen and direction marks. Some scripts need joiners.
+_UNSEEN = r"\x00-\x08\x0e-\x1f\x7f\xa0\xad\u2007\u200b\u200e\u200f\u202a-\u202f\u2060"
 _DAMAGE = {
     r"(?i:#N/[ABD]|#NV|#GETTING_DATA)|#[¡¿]?[^\W\d][\w/]*+[!?]|###+|Err:5[0-9]{2}": (
         "is a spreadsheet's error; correct the cell, or leave it empty"
@@ -34,6 +36,10 @@ _DAMAGE = {
         f"looks like a code that a spreadsheet took for a date, like 1-Mar; {AS_TEXT}"
     ),
     r".*[\ufffd\ud800-\udfff].*|\?[? ]+": "has lost characters; export the file as UTF-8",
+    rf".*[{_UNSEEN}].*": (
+        "has a character that nobody would type in a request, such as a no-break or zero-width "
+        "space; replace it in the source"
+    ),
 }
 _DAMAGED = re.compile("|".join(f"({pattern})" for pattern in _DAMAGE), re.DOTALL)
 _CAUSES = list(_DAMAGE.values())
@@ -94,7 +100,7 @@ class _Speller:
                 return self._spell(above, its_mark)
         match cell:
             case str():
-                return self._text(cell.strip())
+                return self._text(cell.rstrip("\0").strip())  # fixed-width exports pad with NUL
             case None:
                 return None
             case bool():
@@ -123,9 +129,11 @@ class _Speller:
             return parse_text(kept[1].replace('""', '"'))
         if kept := _APOSTROPHE.fullmatch(text):
             return parse_text(kept[1])
+        if is_numeral(text):
+            return self._numerals.read(text)
         if damaged := _DAMAGED.fullmatch(text):
             raise BadCell(_CAUSES[(damaged.lastindex or 0) - 1])
-        return self._numerals.read(text) if is_numeral(text) else parse_text(text)
+        return parse_text(text)
 
     def _bytes(self, data: bytes) -> str | None:
         if self._reordered:

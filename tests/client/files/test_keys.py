@@ -79,6 +79,8 @@ RESTORED = {
     "Java's doubles": (as_csv("1.2345678E7"), ["12345678"]),
     "thousands": (as_csv("1,234,567", "12"), ["1234567", "12"]),
     "Swiss thousands": (as_csv("1'234'567"), ["1234567"]),
+    "French thousands": (as_csv("1\xa0234\xa0567"), ["1234567"]),
+    "fixed-width padding": (as_csv("C42\0\0"), ["C42"]),
     "decimal comma": (as_csv("12,00", separator=";"), ["12"]),
     "a text formula": (as_csv('="007"', '="NA"'), ["007", "NA"]),
     "a leading apostrophe": (as_csv("'007", "'t Hooft"), ["007", "'t Hooft"]),
@@ -133,6 +135,9 @@ def test_any_other_key_stays_as_it_is(read, write, key):
 
 
 REFUSED = {
+    "a no-break space": (as_csv("Pat\xa0Lee"), "a character that nobody would type"),
+    "a zero-width space": (as_workbook("pat@example.org\u200b"), "nobody would type"),
+    "a direction mark": (as_json_lines('"\u202a+15550123\u202c"'), "nobody would type"),
     "a spreadsheet's exponent": (as_csv("1.23457E+15"), "rounded"),
     "a short exponent": (as_csv("1E+15"), "rounded"),
     "an exponent with a decimal comma": (as_csv("1,23457E+11", separator=";"), "rounded"),
