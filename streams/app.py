@@ -77,12 +77,14 @@ class Agents:
                 await self._wake(name)
             yield host
         finally:
-            with suppress(Exception):  # a commit under way should end, not hang half done
-                await asyncio.wait_for(host.flush(), 3)
-            del self.shards[shard.partition]
-            for name in host.models:
-                del self.models[name]
-            await host.close()
+            try:
+                with suppress(Exception):  # a commit under way should end, not hang half done
+                    await asyncio.wait_for(host.flush(), 3)
+            finally:
+                del self.shards[shard.partition]
+                for name in host.models:
+                    del self.models[name]
+                await host.close()
 
     async def submit(self, host: HostedShard, messages: Sequence[Message]) -> Applied:
         """Return once the messages are applied and durable, or raise what ended the shard."""

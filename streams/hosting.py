@@ -15,6 +15,7 @@ from unlearnd.engine.steps import Step
 from unlearnd.schemas.outputs import Receipt, Rejection
 from unlearnd.schemas.times import instant
 from unlearnd.streams.meters import Meter
+from unlearnd.streams.tasks import ended
 
 log = logging.getLogger("unlearnd")
 T = TypeVar("T")
@@ -88,7 +89,7 @@ class HostedShard:
 
     async def close(self) -> None:
         self.fail(ConnectionAbortedError("the shard is no longer hosted here"))
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await ended(*self._tasks)
 
     async def flush(self) -> None:
         """Make all that is staged durable. Callers that queue up share one commit."""

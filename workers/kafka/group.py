@@ -18,6 +18,7 @@ from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
 from unlearnd.client.kafka.compat import CLIENT_ID
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.times import seconds
+from unlearnd.streams.tasks import ended
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
@@ -85,7 +86,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 leaving = [owned.pop(partition) for partition in lost]
                 for task in leaving:
                     task.cancel()
-                await asyncio.wait(leaving)
+                await ended(*leaving)
                 del leaving, task
                 gc.collect()  # their secret state must not outlive the new owner's erasures
             for partition in assigned - owned.keys():

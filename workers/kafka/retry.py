@@ -9,6 +9,7 @@ from typing import NoReturn
 from aiokafka import errors
 
 from unlearnd.schemas.errors import ConfigError
+from unlearnd.streams.tasks import ended
 
 log = logging.getLogger("unlearnd")
 
@@ -33,7 +34,7 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
 async def keep_running(what: str, run: Callable[[], Awaitable[None]]) -> NoReturn:
     while True:
         try:
-            await run()
+            await _attempt(run)
         except DENIED as error:
             raise ConfigError(
                 f"Kafka denies {what} ({type(error).__name__}); `unlearnd topics` prints the "
@@ -43,3 +44,17 @@ async def keep_running(what: str, run: Callable[[], Awaitable[None]]) -> NoRetur
             cause = type(error).__name__ if isinstance(error, errors.KafkaError) else repr(error)
             log.warning("%s was interrupted, and starts over: %s", what, cause)
         await asyncio.sleep(1)
+
+
+async def _attempt(run: Callable[[], Awaitable[None]]) -> None:
+    """In a task of its own, so that nothing which it raises can hide our cancellation."""
+    attempt = asyncio.ensure_future(run())
+    try:
+        await asyncio.wait([attempt])
+        if attempt.cancelled():
+            raise ConnectionAbortedError("an inner task was cancelled")
+        attempt.result()
+    finally:
+        attempt.cancel()
+        await ended(attempt)
+        del attempt  # or its error's traceback would keep a shard's secret state alive
