@@ -7,6 +7,11 @@ from support.broker import QUICK, Broker
 from support.needs import java
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the processes of a parallel run end together."""
+    items.sort(key=lambda item: "tests/workers/" not in item.nodeid)
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """A real Kafka broker with the settings of Kafka's own sample config, for the whole run."""
