@@ -25,10 +25,10 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from unlearnd.client.config_file import parse_config
 from unlearnd.client.files import ReadOptions, needed_columns, open_table, read_rows
+from unlearnd.learning.encoding.encoder import Encoder
 from unlearnd.learning.families import build_learner
-from unlearnd.learning.features import Encoder
-from unlearnd.schemas.config_file import parse_config
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult

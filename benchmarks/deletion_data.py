@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from unlearnd.client.config_file import parse_config
 from unlearnd.learning import Unlearner
-from unlearnd.learning.convex import ConvexLearner
-from unlearnd.learning.features import Encoder
-from unlearnd.schemas.config_file import parse_config
+from unlearnd.learning.convex.learner import ConvexLearner
+from unlearnd.learning.encoding.encoder import Encoder
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult

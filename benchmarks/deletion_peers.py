@@ -10,11 +10,11 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from unlearnd.learning.losses import Logistic
-from unlearnd.learning.methods.base import DEFAULT_L2, Settings
-from unlearnd.learning.methods.descent import Descent
-from unlearnd.learning.methods.gradient import compressed, descend
-from unlearnd.learning.rows import Batch, DenseRows
+from unlearnd.learning.convex.losses import Logistic
+from unlearnd.learning.convex.method import DEFAULT_L2, Settings
+from unlearnd.learning.convex.paper.descent import Descent
+from unlearnd.learning.convex.paper.gradient import compressed, descend
+from unlearnd.learning.convex.rows import Batch, DenseRows
 
 SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "liblinear")
 clock = time.perf_counter

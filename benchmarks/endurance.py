@@ -11,7 +11,6 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 from prometheus_client import ProcessCollector
@@ -65,11 +64,8 @@ async def tenths(home):
             seconds, errors = 0.0, []
             for _ in range(EVENTS // 10 // BATCH):
                 seconds += await send(BATCH)
-                async with hosted.turn:
-                    measure = partial(
-                        hosted.model.learner.excess_loss, hosted.model.releases.latest
-                    )
-                    errors.append(await hosted.catch_up(measure))
+                await hosted.until_idle()
+                errors.append(hosted.model.learner.excess_loss(hosted.model.ledger.latest))
             yield resident_megabytes(), seconds / (EVENTS / 10) * 1e6, statistics.mean(errors)
         assert (await service.status()).models[0].receipts == EVENTS // 2
 

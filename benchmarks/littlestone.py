@@ -16,6 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import expit
 
+from unlearnd.client.config_file import parse_config
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.littlestone import hypotheses as classes
 from unlearnd.learning.littlestone.build import build_class
@@ -23,7 +24,7 @@ from unlearnd.learning.littlestone.dimension import OutOfWork
 from unlearnd.learning.littlestone.hypotheses import Hypotheses, count_mistakes
 from unlearnd.learning.littlestone.learner import RuleLearner
 from unlearnd.learning.littlestone.lists import DEFAULTS, best_point, list_chunk, reduce_tree
-from unlearnd.learning.littlestone.predict import predict_rule
+from unlearnd.learning.littlestone.predictor import predict_rule
 from unlearnd.learning.littlestone.proper import make_proper
 from unlearnd.learning.littlestone.sanitizer import sanitize_by_game, sanitize_by_histogram
 from unlearnd.learning.littlestone.selection import (
@@ -33,7 +34,6 @@ from unlearnd.learning.littlestone.selection import (
     sparse_selection,
 )
 from unlearnd.learning.littlestone.synthetic import Synthesizer
-from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.outputs import FORMAT, Release
 
 ROOT = Path(__file__).parents[1]

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from unlearnd.learning import Unlearner
 from unlearnd.learning.audit.reference import optimum
-from unlearnd.learning.methods.regularized import DEFAULT_RADIUS
+from unlearnd.learning.convex.paper.regularized import DEFAULT_RADIUS
 
 RECORDS, WIDTH, UPDATES = 2000, 10, 4000
 MEASURE_EVERY, WINDOWS = 10, 10

@@ -9,9 +9,9 @@ import click
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.cli.options import service
 from unlearnd.client import Client, Row
+from unlearnd.client.config_file import load_model
 from unlearnd.client.files import FileError, FileRow, ReadOptions, needed_columns, read_rows
 from unlearnd.client.files.records import id_prefix
-from unlearnd.schemas.config_file import load_model
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.keys import canonical
 

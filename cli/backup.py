@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from unlearnd.cli.options import FILE, config_option
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, UnlearndError
 from unlearnd.workers.storage.backup import back_up
 

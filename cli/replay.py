@@ -9,12 +9,12 @@ import click
 import msgspec
 
 from unlearnd.cli.options import config_option
+from unlearnd.client.config_file import load_config
 from unlearnd.engine import replay as engine
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
-from unlearnd.engine.terms import Terms
 from unlearnd.learning.families import advice
-from unlearnd.schemas.config_file import load_config
-from unlearnd.schemas.events import split_body
+from unlearnd.schemas.events import new_request, split_body
 from unlearnd.schemas.signing import Keyring, Secrets
 
 
@@ -37,8 +37,10 @@ def replay(file: BinaryIO, config_file: Path, seed: int | None) -> None:
     if seed is not None:
         secrets = msgspec.structs.replace(secrets, hash_key=hashlib.sha256(b"%d" % seed).digest())
     now = time.time()
-    shard = Shard(Terms(load_config(config_file), Keyring(secrets), seed=seed), {}, now)
-    for line in advice(shard.terms.config):
+    shard = Shard(
+        ServiceSettings(load_config(config_file), Keyring(secrets), new_request, seed), {}, now
+    )
+    for line in advice(shard.settings.config):
         click.echo(f"Warning: {line}", err=True)
     for output in engine.replay(shard, split_body(file.read()), now):
         click.echo(output.data)

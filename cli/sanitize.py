@@ -12,11 +12,12 @@ import click
 from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import FILE, count, file_options, reading, say
 from unlearnd.cli.options import config_option
+from unlearnd.client.config_file import load_config, load_model
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
 from unlearnd.client.files.conventions import DATE, NUMBER, BadCell
 from unlearnd.client.files.keys import KeyColumn
+from unlearnd.learning.littlestone.config import ClassConfig
 from unlearnd.learning.littlestone.synthetic import Sanitizer, Synthesizer
-from unlearnd.schemas.config_file import load_config, load_model
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature
 from unlearnd.schemas.keys import canonical
@@ -65,7 +66,8 @@ def sanitize(
     """
     if math.isnan(epsilon):
         raise click.BadParameter("it must be a number", param_hint="--epsilon")
-    settings = load_model(config_file, model)
+    settings = load_model(config_file, model, read_as=ClassConfig)
+    assert isinstance(settings, ClassConfig)
     synthesizer = Synthesizer(settings, labelled=not no_label)
     limit = settings.privacy.per_subject if settings.privacy else None
     if limit and not settings.subject:
@@ -82,7 +84,7 @@ def sanitize(
         reader = RecordReader(table, settings.columns, None if no_label else settings.label)
         _note_settled_notations(table, settings.columns, options)
         if limit and settings.subject:
-            ignore_case = load_config(config_file).ignore_case
+            ignore_case = load_config(config_file, ClassConfig).ignore_case
             real = _limited(table, reader, settings.subject, limit, ignore_case)
         else:
             real = (record for line in table if (record := reader.read(line)) is not None)

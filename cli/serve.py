@@ -11,8 +11,8 @@ import click
 
 from unlearnd.cli.logs import describe_bug, start_logging
 from unlearnd.cli.options import FILE, config_option
+from unlearnd.client.config_file import load_config
 from unlearnd.learning.families import advice
-from unlearnd.schemas.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, UnlearndError
 from unlearnd.workers.embedded import embedded_service
 from unlearnd.workers.kafka.worker import kafka_service
@@ -83,9 +83,9 @@ async def _run(start: AbstractAsyncContextManager[Service], host: str, port: int
     token = os.environ.get("UNLEARND_TOKEN") or None
     with suppress(asyncio.CancelledError):
         async with serving(start, host, port, token) as (service, url):
-            models = ", ".join(service.terms.config.models)
+            models = ", ".join(service.settings.config.models)
             log.info("serving %s at %s (%s)", models, url, service.mode)
-            for line in advice(service.terms.config):
+            for line in advice(service.settings.config):
                 log.warning("%s", line)
             await service.run()
     log.info("stopped")

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from unlearnd.cli.options import config_option
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 from unlearnd.schemas.topics import Topics
 from unlearnd.workers.kafka.settings import wanted_acls, wanted_settings
 

@@ -17,6 +17,7 @@ from unlearnd.client.http import HttpTransport, model_path
 from unlearnd.client.model import Model
 from unlearnd.client.proof import Verdict, authenticate, judge, targets_by_model
 from unlearnd.client.transport import Transport
+from unlearnd.learning.families import decode_config
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import MAX_TARGETS, Delete, Drop, Event, Forget, new_request
@@ -205,7 +206,7 @@ class AsyncClient:
 
     async def describe(self, model: str) -> ModelConfig:
         path = model_path(model) + "/config"
-        return await self._http("fetching a model's config").call(path, ModelConfig)
+        return decode_config(await self._http("fetching a model's config").call(path, msgspec.Raw))
 
     def exchange(self, request: str | None = None) -> Exchange:
         return Exchange(self._transport, request or new_request(), self._timeout)

@@ -1,10 +1,12 @@
 """The blocking client: the asyncio one, on a loop in a thread of its own."""
 
-import asyncio
 import functools
-import threading
 from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
 
 from unlearnd.client.api import AsyncClient
 from unlearnd.client.encoding import Row, add_events, batches
@@ -20,7 +22,7 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @functools.wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._run(method(self._client, *args, **kwargs))
+        return self._run(functools.partial(method, self._client, *args, **kwargs))
 
     return call
 
@@ -31,14 +33,10 @@ class Client:
     def __init__(self, client: AsyncClient) -> None:
         self.url = client.url
         self._client = client
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        try:
-            self._run(client.__aenter__())
-        except BaseException:
-            self._stop()
-            raise
+        with ExitStack() as stack:
+            self._portal = stack.enter_context(start_blocking_portal())
+            stack.enter_context(self._portal.wrap_async_context_manager(client))
+            self._resources = stack.pop_all()
 
     add = _blocking(AsyncClient.add)
     delete = _blocking(AsyncClient.delete)
@@ -69,9 +67,7 @@ class Client:
         return Readmission.of(self._load(model, rows, readmit=True, reply=True))
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._run(self._client.__aexit__())
-            self._stop()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -83,23 +79,17 @@ class Client:
         exchange = self._client.exchange()
         try:
             for batch in batches(add_events(model, rows, exchange.request, **fields)):
-                self._run(exchange.send(batch))
-            return self._run(exchange.loaded(model))
+                self._run(exchange.send, batch)
+            return self._run(exchange.loaded, model)
         finally:
-            self._run(exchange.aclose())
+            self._run(exchange.aclose)
 
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+    def _run(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        future: Future[T] = self._portal.start_task_soon(work, *arguments)
         try:
             return future.result()
         finally:
             future.cancel()  # after Ctrl-C
-
-    def _stop(self) -> None:
-        self._run(self._loop.shutdown_asyncgens())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
 
 
 def connect(url: str | None = None, *, token: str | None = None, timeout: float = 60) -> Client:

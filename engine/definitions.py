@@ -1,22 +1,29 @@
 """Holds a model's config against the one that its records were stored under."""
 
-import hashlib
-
 import msgspec
 
 from unlearnd.engine.dataset import Dataset
-from unlearnd.schemas.config import ModelConfig, RuleTable
+from unlearnd.learning.families import decode_config, family_of
+from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.journal import Definition
 from unlearnd.schemas.outputs import MAX_RELEASE_BYTES, Guarantee
 
 
+class _Undecoded(msgspec.Struct):
+    config: msgspec.Raw
+    guarantee: msgspec.Raw
+
+
+def read_definition(data: bytes) -> Definition:
+    stored = msgspec.json.decode(data, type=_Undecoded)
+    config = decode_config(stored.config)
+    guarantee = msgspec.json.decode(stored.guarantee, type=family_of(config.method).guarantee)
+    return Definition(config, guarantee)
+
+
 def define(name: str, config: ModelConfig, guarantee: Guarantee) -> Definition:
-    if isinstance(config.hypotheses, RuleTable):  # a digest is enough to notice a change
-        digest = hashlib.sha256(config.hypotheses.text.encode()).hexdigest()
-        table = RuleTable(table=config.hypotheses.table, text=digest)
-        config = msgspec.structs.replace(config, hypotheses=table)
-    definition = Definition(config, guarantee)
+    definition = Definition(config.for_journal(), guarantee)
     if len(msgspec.json.encode(definition)) > MAX_RELEASE_BYTES:
         raise ConfigError(
             f"models.{name}: the section takes over {MAX_RELEASE_BYTES:,} bytes, which no release "
@@ -66,5 +73,5 @@ def check_per_subject(name: str, config: ModelConfig, dataset: Dataset) -> None:
 def _budget(config: ModelConfig) -> tuple[object, ...]:
     if (privacy := config.privacy) is None:
         return ()
-    terms = privacy.epsilon, privacy.delta, privacy.releases, privacy.per_subject
-    return *terms, config.method == "littlestone"
+    family = family_of(config.method)
+    return privacy.epsilon, privacy.delta, privacy.releases, privacy.per_subject, family

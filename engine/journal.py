@@ -1,15 +1,16 @@
-"""The engine's only effect on the world: commits, which a journal makes durable."""
+"""Commits, and the journal that a driver writes them to."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
-from unlearnd.schemas.outputs import Output
+from unlearnd.schemas.outputs import Output, Receipt, Statement
+from unlearnd.schemas.signing import Keyring
 
 
 class Encoded(NamedTuple):
-    """An output with the bytes that stand for it everywhere."""
+    """An output and its JSON. It is encoded once, since hashes and signatures cover the bytes."""
 
     output: Output
     data: bytes
@@ -27,25 +28,31 @@ class Forward(NamedTuple):
     message: bytes
 
 
-@dataclass
+@dataclass(repr=False)  # a repr would show records
 class Commit:
     """Changes that become durable and visible together, or not at all."""
 
     entries: dict[bytes, bytes | None] = field(default_factory=dict)  # None deletes
     outputs: list[Encoded] = field(default_factory=list)
     forwards: list[Forward] = field(default_factory=list)
+    unsigned: list[Receipt | Statement] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.outputs or self.forwards)
+        return bool(self.entries or self.outputs or self.forwards or self.unsigned)
 
     def put(self, key: bytes, value: msgspec.Struct) -> None:
         self.entries[key] = msgspec.json.encode(value)
 
     def take(self) -> "Commit":
         """Move everything into a new commit, and leave this one empty."""
-        taken = Commit(self.entries, self.outputs, self.forwards)
-        self.entries, self.outputs, self.forwards = {}, [], []
+        taken = Commit(self.entries, self.outputs, self.forwards, self.unsigned)
+        self.entries, self.outputs, self.forwards, self.unsigned = {}, [], [], []
         return taken
+
+    def sign(self, keyring: Keyring) -> None:
+        """Turn the receipts and statements into outputs. A driver does this before it writes."""
+        self.outputs += (Encoded.of(keyring.sign(document)) for document in self.unsigned)  # type: ignore[type-var]
+        self.unsigned = []
 
 
 class Journal(Protocol):

@@ -1,31 +1,31 @@
 """One model: what each event does to its records, its suppressions and its ledger."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from unlearnd.engine import schedule
 from unlearnd.engine.census import revived_records
 from unlearnd.engine.dataset import Dataset, encode_record
-from unlearnd.engine.definitions import check_change, check_per_subject, define
+from unlearnd.engine.definitions import check_change, check_per_subject, define, read_definition
+from unlearnd.engine.jobs import Job, Noise, Step
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed, Hasher, subject_of
+from unlearnd.engine.ledger import Ledger, ModelEntries
 from unlearnd.engine.leftovers import Leftovers
-from unlearnd.engine.releases import OpenReleases, PrivateReleases, Stored
-from unlearnd.engine.steps import Step
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
-from unlearnd.engine.terms import Terms
-from unlearnd.learning.families import build_learner
+from unlearnd.learning.families import build_learner, typed_release
 from unlearnd.learning.learner import Learner
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError, DamagedJournal, RecordError
-from unlearnd.schemas.events import Add, BadEvent, Delete, Drop, Forget, check_size, new_request
+from unlearnd.schemas.events import Add, BadEvent, Delete, Drop, Forget, check_size
 from unlearnd.schemas.journal import (
     DEFINITION,
     MARK,
     RECORD,
-    Census,
-    Definition,
     OpenRequest,
     StoredRecord,
     journal_key,
@@ -35,12 +35,13 @@ from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.times import stamp
 
 _records = msgspec.json.Decoder(StoredRecord)
+AnyJob = TypeVar("AnyJob", bound=Job)
 _READMIT = 'send it with "readmit": true if it should come back'
 
 
-def learner_for(name: str, terms: Terms) -> Learner[Any]:
+def learner_for(name: str, settings: ServiceSettings) -> Learner[Any]:
     try:
-        return build_learner(terms.config.models[name], terms.seed)
+        return build_learner(settings.config.models[name], settings.seed)
     except ConfigError as error:
         raise ConfigError(f"models.{name}: {error}") from None
 
@@ -52,19 +53,19 @@ class Model:
     def __init__(
         self,
         name: str,
-        terms: Terms,
+        settings: ServiceSettings,
         commit: Commit,
-        stored: Stored,
+        stored: ModelEntries,
         now: float,
         erase_leftovers: bool,
     ) -> None:
         self.name = name
-        self._terms = terms
+        self._settings = settings
         data = stored[DEFINITION].get(b"")
-        old = msgspec.json.decode(data, type=Definition) if data else None
-        self.learner = learner_for(name, terms) if name in terms.config.models else None
+        old = read_definition(data) if data else None
+        self.learner = learner_for(name, settings) if name in settings.config.models else None
         if self.learner:
-            definition = define(name, terms.config.models[name], self.learner.guarantee)
+            definition = define(name, settings.config.models[name], self.learner.guarantee)
         elif old:
             definition = old
         else:
@@ -74,38 +75,43 @@ class Model:
         self._columns = _columns_of(config)
         self.dataset = Dataset(name, commit, keep_values=config.source is not None)
         self.suppressions = Suppressions(name, commit, stored[MARK])
-        policy = PrivateReleases if config.privacy else OpenReleases
-        self.releases = policy(name, definition, terms, commit, stored)
-        self.releases.follow_clock(now)
-        before = _columns_of(old.config) if old else set()
-        self.leftovers = Leftovers(self.releases.ledger, terms, before, self._columns, now)
-        self.step = Step()  # what the learner has yet to see
+        self.ledger = ledger = Ledger(name, definition, settings, commit, stored)
+        old_columns = _columns_of(old.config) if old else set()
+        self.leftovers = Leftovers(ledger.entry, settings, old_columns, self._columns, now)
+        self.follow_clock(now)
+        self.step = Step()
 
-        census = self.releases.ledger.census
-        revived = revived_records(name, stored[RECORD], self.suppressions.ids, census)
+        revived = revived_records(name, stored[RECORD], self.suppressions.ids, ledger.entry.census)
         records = {id: data for id, data in stored[RECORD].items() if id not in revived}
-        self.revived = len(revived)
+        self._revived = len(revived)
         if revived:
-            commit.entries |= {journal_key(RECORD, name, id): None for id in revived}
-            self.releases.debts.incur(now, self.releases.ledger.version)
+            commit.entries |= {journal_key(RECORD, name, id): None for id in sorted(revived)}
+            ledger.note_revival(now)
 
         if old != definition:
             commit.put(journal_key(DEFINITION, name), definition)
         if old and old != definition:
-            check_change(name, old.config, config, len(records), self.releases.ledger.spent)
-            if config.privacy and not old.config.privacy:  # only `publish` may spend the budget
-                self.releases.ledger.served = self.releases.ledger.wanted
-            if self.releases.latest or records:
-                self.releases.data_changed()
-        elif self.learner and records and isinstance(self.releases.latest, Withdrawal):
-            self.releases.data_changed()  # it is back in the config, or may certify this time
+            check_change(name, old.config, config, len(records), ledger.entry.spent)
+            if config.privacy and not old.config.privacy:
+                ledger.note_privacy_added()
+            if ledger.latest or records:
+                ledger.note_change()
+        elif self.learner and records and isinstance(ledger.latest, Withdrawal):
+            ledger.note_change()  # it is back in the config, or may certify this time
         removed_at = self.leftovers.take_due(now) if erase_leftovers else None
         self._load(records, now if removed_at is None else removed_at)
         check_per_subject(name, config, self.dataset)
 
     @property
-    def census(self) -> Census:
-        return Census(len(self.dataset), f"{self.dataset.digest:x}", self.releases.waiting)
+    def opening_remarks(self) -> Iterator[tuple[int, str]]:
+        """What the operator's log should say of the restored model, each with its level."""
+        if count := self.dataset.as_typed:
+            text = f"{count} record(s) are found only by their keys as first typed; add them again"
+            yield logging.WARNING, text
+        if count := self._revived:
+            text = f"the journal held {count} deleted record(s) again; left out, and deleted again"
+            yield logging.WARNING, text
+        yield from self.leftovers.remarks()
 
     def add(
         self, event: Add, at: float, now: float, forgotten: Suppressions, upgraded: bool
@@ -116,12 +122,14 @@ class Model:
         """
         if is_blank(event.id):
             raise BadEvent("bad_event", "field 'id' is blank")
-        id = _hashed(self._terms.ids, event.id, event.former_id, upgraded)
+        id = _hashed(self._settings.id_hasher, event.id, event.former_id, upgraded)
         held = self.dataset.find(id)
         try:
             subject = None
             if (key := subject_of(event, self.config)) is not None:
-                subject = _hashed(self._terms.subjects, key, event.former_subject, upgraded)
+                subject = _hashed(
+                    self._settings.subject_hasher, key, event.former_subject, upgraded
+                )
             suppression = self._suppression(id, subject, forgotten, min(at, now), event.feed)
             if suppression and not event.readmit:
                 # The request that is behind it may have missed these, under another spelling.
@@ -147,7 +155,7 @@ class Model:
             self.suppressions.mark_id(marked, until, event.feed)
         self._discard(ids)
         aliases = id.marked_as[1:] if id.former in ids else id.aliases
-        self._close(
+        self._note_deletion(
             "delete",
             event,
             len(ids),
@@ -171,7 +179,7 @@ class Model:
         for id in ids:  # or they could come back without their subject
             self.suppressions.mark_id(id, until)
         self._discard(ids)
-        self._close(
+        self._note_deletion(
             "forget",
             event,
             len(ids),
@@ -185,28 +193,40 @@ class Model:
         )
 
     def drop(self, event: Drop, at: float) -> None:
-        ledger, ids = self.releases.ledger, []
-        # Repeating a drop that the backup holds already would erase the records added since.
-        if event.resume is None or event.resume.received_at > ledger.dropped_at:
-            ledger.dropped_at = event.resume.received_at if event.resume else at
+        ids = []
+        # `reapply` may repeat a drop that the backup holds, which must spare the records since.
+        if event.resume is None or event.resume.received_at > self.ledger.entry.dropped_at:
             ids = self.dataset.ids()
-            self.releases.drop()
+            self.ledger.note_drop(event.resume.received_at if event.resume else at)
         self._discard(ids)
-        self._close("drop", event, len(ids), at, target=None)
+        self._note_deletion("drop", event, len(ids), at, target=None)
 
-    def take_step(self) -> Step:
+    def follow_clock(self, now: float) -> None:
+        self.ledger.follow_clock(now)
+        self.leftovers.follow_clock(now)
+
+    def job(self, kind: type[AnyJob]) -> AnyJob:
+        """Hand the changes so far to a job. Later ones queue for the next."""
         step, self.step = self.step, Step()
-        return step
+        return kind(self.name, self.learner, step, self._scorable_release())
 
-    @property
-    def comparable_release(self) -> Release | None:
+    def begin_version(self, position: int, now: float) -> Noise:
+        """The job's result goes to `Ledger.publish`."""
+        records, retired = len(self.dataset), self.learner is None
+        withdrawal = schedule.withdrawal_reason(self.ledger, records, now, retired)
+        self.ledger.begin_version(withdrawal, records, position, retired)
+        job = self.job(Noise)
+        job.withdrawing = withdrawal is not None
+        return job
+
+    def _scorable_release(self) -> Release | None:
         """The latest release, unless a config change has made the learner another shape."""
-        latest = self.releases.latest
+        latest = self.ledger.latest
         if not isinstance(latest, Release) or self.learner is None:
             return None
-        loss = None if self.config.method == "littlestone" else self.config.loss
-        shape = (self._features, self.config.label, loss)
-        return latest if (latest.features, latest.label, latest.loss) == shape else None
+        release = typed_release(latest)
+        same_columns = (release.features, release.label) == (self._features, self.config.label)
+        return release if same_columns and self.learner.can_score(release) else None
 
     def _suppression(
         self, id: Hashed, subject: Hashed | None, forgotten: Suppressions, at: float, feed: bool
@@ -262,11 +282,11 @@ class Model:
 
     def _count(self, op: Literal["add", "replace"], at: float) -> None:
         self.step.ops[op] += 1
-        self.releases.data_changed()
+        self.ledger.note_change()
         if op == "replace":
-            self.releases.values_removed(at)
+            self.ledger.note_removal(at)
 
-    def _close(
+    def _note_deletion(
         self,
         op: Literal["delete", "forget", "drop"],
         event: Delete | Forget | Drop,
@@ -277,28 +297,28 @@ class Model:
         if removed:
             self.step.ops[op] += 1
         if event.resume:
-            self.releases.resume(event.resume)
+            self.ledger.resume(event.resume)
         request = OpenRequest(
             op=op,
-            request=new_request() if event.request is None else str(event.request),
+            request=self._settings.new_request() if event.request is None else str(event.request),
             removed=removed,
             received_at=at,
-            erase_by=at + self._terms.erase_within,
+            erase_by=at + self._settings.erase_within,
             nonce=event.nonce,
             repeats=stamp(event.resume.received_at) if event.resume else None,
             **details,
         )
-        self.releases.close(request)
+        self.ledger.note_deletion(request)
 
     def _load(self, records: Mapping[bytes, bytes], removed_at: float) -> None:
         """Queue the stored records for the learner, and erase the columns that are not kept."""
-        kept = self._columns.union(self.leftovers.columns)
+        kept = self._columns.union(self.leftovers.removed_at)
         for id, data in records.items():
             record = _records.decode(data)
             if outdated := not record.values.keys() <= kept:
                 record.values = _only(kept, record.values)
                 data = encode_record(record)
-                self.releases.values_removed(removed_at)
+                self.ledger.note_removal(removed_at)
             self.suppressions.lift(id)  # any mark is one that came back from before a readmission
             self.dataset.put(id, record, data, journal=outdated)
             if self.learner is None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from unlearnd.engine.terms import Terms
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.errors import ConfigError, DamagedJournal, StorageError
 from unlearnd.schemas.journal import JOURNAL_FORMAT, MARK, RECORD, ShardLedger, split_key
 
@@ -34,10 +34,10 @@ def by_model(entries: Mapping[bytes, bytes]) -> dict[str, dict[bytes, dict[bytes
     return stored
 
 
-def open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
-    fingerprint = terms.keyring.fingerprint
+def open_ledger(settings: ServiceSettings, data: bytes | None) -> ShardLedger:
+    fingerprint = settings.keyring.fingerprint
     if data is None:
-        return ShardLedger(JOURNAL_FORMAT, fingerprint, terms.partitions, position=0)
+        return ShardLedger(JOURNAL_FORMAT, fingerprint, settings.partitions, position=0)
     if (found := msgspec.json.decode(data, type=_Format).format) > JOURNAL_FORMAT:
         raise StorageError(f"the journal has format {found}, newer than ours; upgrade unlearnd")
     ledger = msgspec.json.decode(data, type=ShardLedger)
@@ -46,10 +46,10 @@ def open_ledger(terms: Terms, data: bytes | None) -> ShardLedger:
             "the journal was written under another hash key; give --secrets the file that this "
             "deployment was started with"
         )
-    if ledger.partitions != terms.partitions:
+    if ledger.partitions != settings.partitions:
         raise StorageError(
             f"the journal was written with {ledger.partitions} partitions, and models cannot "
-            f"move to {terms.partitions}; partitions are fixed once the topics exist"
+            f"move to {settings.partitions}; partitions are fixed once the topics exist"
         )
     ledger.upgraded |= ledger.format == 1
     ledger.format = JOURNAL_FORMAT  # which stops older workers, whose deletions would miss

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from unlearnd.engine.drafts import Draft
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
 from unlearnd.engine.opening import by_model, check_case, open_ledger, reading_entries, settle_case
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
-from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import NAME
 from unlearnd.schemas.events import (
     MAX_MESSAGE_EVENTS,
@@ -26,7 +25,6 @@ from unlearnd.schemas.events import (
     Holds,
     Publish,
     decode_event,
-    new_request,
     pack,
     reject,
     reply,
@@ -66,32 +64,34 @@ class Shard:
 
     def __init__(
         self,
-        terms: Terms,
+        settings: ServiceSettings,
         entries: Mapping[bytes, bytes],
         now: float,
         partition: int = 0,
         erase_leftovers: bool = True,
     ) -> None:
-        self.terms = terms
+        self.settings = settings
         self.partition = partition
         self._received_at: float | None = None  # of the latest message
         self._commit = Commit()
         self._committed: dict[bytes, bytes] = {}  # ledgers, as last staged
         with reading_entries():
-            self.ledger = open_ledger(terms, entries.get(journal_key(SHARD)))
+            self.ledger = open_ledger(settings, entries.get(journal_key(SHARD)))
             stored = by_model(entries)
-            check_case(self.ledger, terms.config.ignore_case, entries)
+            check_case(self.ledger, settings.config.ignore_case, entries)
             self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
-            names = {name for name in terms.config.models if terms.partition_of(name) == partition}
+            names = {
+                name for name in settings.config.models if settings.partition_of(name) == partition
+            }
             names |= {name for name, kinds in stored.items() if kinds[DEFINITION] or kinds[RECORD]}
             self.models = {
-                name: Model(name, terms, self._commit, stored[name], now, erase_leftovers)
+                name: Model(name, settings, self._commit, stored[name], now, erase_leftovers)
                 for name in sorted(names)
             }
         if self.ledger.expired_to is None:  # an older journal, whose marks tell how far time came
             ends = [model.suppressions.first_end for model in self.models.values()]
             if (first := min(ends, default=math.inf)) < math.inf:
-                self.ledger.expired_to = min(first - terms.suppress_for, now)
+                self.ledger.expired_to = min(first - settings.suppress_for, now)
 
     def apply(self, messages: Iterable[Message], now: float = math.inf) -> Applied:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
@@ -149,20 +149,16 @@ class Shard:
     def delete_again(self, keys: Iterable[bytes]) -> None:
         self._commit.entries |= dict.fromkeys(self.deleted_among(keys))
 
-    def draft(self, model: Model, now: float) -> Draft:
-        retired = model.learner is None
-        return model.releases.begin(len(model.dataset), self.ledger.position, now, retired)
-
     def take_commit(self) -> Commit:
         """All that is staged, with the ledgers that describe it."""
         written = (key for key, value in self._commit.entries.items() if value)
-        settle_case(self.ledger, self.terms.config.ignore_case, written)
-        ledgers: dict[bytes, msgspec.Struct] = {journal_key(SHARD): self.ledger}
+        settle_case(self.ledger, self.settings.config.ignore_case, written)
+        ledgers = {journal_key(SHARD): msgspec.json.encode(self.ledger)}
         for name, model in self.models.items():
-            model.releases.ledger.census = model.census
-            ledgers[journal_key(LEDGER, name)] = model.releases.ledger
-        for key, ledger in ledgers.items():
-            if (data := msgspec.json.encode(ledger)) != self._committed.get(key):
+            entry = model.ledger.encode(len(model.dataset), model.dataset.digest, model.leftovers)
+            ledgers[journal_key(LEDGER, name)] = entry
+        for key, data in ledgers.items():
+            if data != self._committed.get(key):
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
 
@@ -227,7 +223,7 @@ class Shard:
                     "private_model", "no release was made: this model waits for `publish`"
                 )
             case Publish():
-                model.releases.ask()
+                model.ledger.ask()
             case Drop():
                 model.drop(event, at)
             case Holds():
@@ -242,10 +238,10 @@ class Shard:
             assert isinstance(event, Forget)
             if not message.forwarded:  # or every shard has its own copy
                 named = msgspec.json.encode(self._named(event))
-                for partition in range(self.terms.partitions):
+                for partition in range(self.settings.partitions):
                     strays[partition].append(named)
             return
-        home = self.terms.partition_of(event.model) if NAME.fullmatch(event.model) else 0
+        home = self.settings.partition_of(event.model) if NAME.fullmatch(event.model) else 0
         if isinstance(event, Add) and event.readmit:
             raise BadEvent(
                 "wrong_partition",
@@ -256,7 +252,7 @@ class Shard:
 
     def _home_of(self, model: str, readmits: bool) -> int:
         """The partition of a model that is not here."""
-        home = self.terms.partition_of(model) if NAME.fullmatch(model) else self.partition
+        home = self.settings.partition_of(model) if NAME.fullmatch(model) else self.partition
         if home == self.partition:
             raise BadEvent("unknown_model", "field 'model' names no model in the config")
         if readmits:
@@ -272,10 +268,10 @@ class Shard:
     ) -> None:
         subject, event = self._subject_of(event), self._named(event)
         if not message.forwarded:
-            for partition in set(range(self.terms.partitions)) - {self.partition}:
+            for partition in set(range(self.settings.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))
         self._forgotten.mark_subject(subject.target)
-        at, models = message.received_at, tuple(self.terms.config.models)
+        at, models = message.received_at, tuple(self.settings.config.models)
         for model in self.models.values():
             if model.learner or model.dataset:
                 model.forget(event, subject, at, self._suppression_end(at), models)
@@ -283,23 +279,23 @@ class Shard:
 
     def _named(self, event: Forget) -> Forget:
         """As it goes to other shards: under one request name, and without its subject."""
-        request = new_request() if event.request is None else event.request
+        request = self.settings.new_request() if event.request is None else event.request
         target, *aliases = map(bytes.hex, self._subject_of(event).spellings)
         return Forget(target=target, aliases=tuple(aliases), request=request, nonce=event.nonce)
 
     def _suppression_end(self, at: float) -> float:
         """It counts from a time that is known to have come, if the clock has gone back since."""
-        return max(at, self.ledger.expired_to or at) + self.terms.suppress_for
+        return max(at, self.ledger.expired_to or at) + self.settings.suppress_for
 
     def _id_of(self, event: Delete) -> Hashed:
         if event.id is None:
             return Hashed.from_hex(event.target or "", event.aliases)
         if self.ledger.upgraded:
-            return self.terms.ids.widely(event.id, event.former_id)
-        return self.terms.ids.of(event.id)
+            return self.settings.id_hasher.widely(event.id, event.former_id)
+        return self.settings.id_hasher.of(event.id)
 
     def _subject_of(self, event: Forget) -> Hashed:
         """Always widely, since it may go on to a shard that was upgraded."""
         if event.subject is None:
             return Hashed.from_hex(event.target or "", event.aliases)
-        return self.terms.subjects.widely(event.subject)
+        return self.settings.subject_hasher.widely(event.subject)

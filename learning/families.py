@@ -1,29 +1,49 @@
-"""Chooses the learner that a model's config asks for."""
+"""The registry of model families. No other file chooses between them."""
 
 from typing import Any
 
-from unlearnd.learning import convex
-from unlearnd.learning.learner import Learner
-from unlearnd.schemas.config import Config, ModelConfig
+import msgspec
+
+from unlearnd.learning import convex, littlestone
+from unlearnd.learning.learner import Family, Learner
+from unlearnd.schemas.config import DEFAULT_METHOD, Config, ModelConfig
+from unlearnd.schemas.errors import UnlearndError
+from unlearnd.schemas.outputs import Release, as_published
+
+FAMILIES = [convex.FAMILY, littlestone.FAMILY]
+
+
+class _Method(msgspec.Struct):
+    method: str = DEFAULT_METHOD
+
+
+def family_of(method: str) -> Family:
+    for family in FAMILIES:
+        if method in family.methods:
+            return family
+    raise UnlearndError(f"the method {method!r} is not known to this version; upgrade unlearnd")
 
 
 def build_learner(config: ModelConfig, seed: int | None = None) -> Learner[Any]:
     """Raises `ConfigError` for a model past a limit. A seed voids the certificate."""
-    if config.method == "littlestone":
-        from unlearnd.learning.littlestone.learner import RuleLearner  # slow to import
+    return family_of(config.method).learner(config, seed)
 
-        return RuleLearner(config, seed)
-    return convex.ConvexLearner(config, seed)
+
+def decode_config(data: bytes | msgspec.Raw) -> ModelConfig:
+    """A model's config from its JSON, as its family's type."""
+    family = family_of(msgspec.json.decode(data, type=_Method).method)
+    return msgspec.json.decode(data, type=family.config)
+
+
+def typed_release(release: Release) -> Release:
+    """A decoded release as its family's type, which may have more fields."""
+    kind = family_of(release.guarantee.method).release
+    if isinstance(release, kind):
+        return release
+    return msgspec.json.decode(as_published(release), type=kind)
 
 
 def advice(config: Config) -> list[str]:
     """What an operator should know before a budget is spent. It comes from the config alone."""
-    return [f"{name}: {line}" for name, model in config.models.items() for line in _advice(model)]
-
-
-def _advice(config: ModelConfig) -> list[str]:
-    if config.method == "littlestone":
-        from unlearnd.learning.littlestone import build  # slow to import
-
-        return build.advice(config)
-    return convex.advice(config)
+    models = config.models.items()
+    return [f"{name}: {line}" for name, m in models for line in family_of(m.method).advice(m)]

@@ -1,13 +1,15 @@
-"""What the engine asks of a model, whichever family it belongs to."""
+"""What a family of models is, and what the engine and the client ask of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Protocol, TypeVar
 
+from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
-from unlearnd.schemas.outputs import Coefficients, Guarantee, Release
-from unlearnd.schemas.rules import Rule
+from unlearnd.schemas.outputs import Guarantee, Release
 
+Records = Iterable[Mapping[str, Any]]
 Example = TypeVar("Example")
 
 
@@ -28,8 +30,8 @@ class Vitals:
 class Learner(Protocol[Example]):
     """A model's secret state.
 
-    `encode` and `guarantee` are pure and may be used at any time. The other methods may be slow;
-    the engine calls them from a thread, one at a time.
+    `encode`, `can_score` and `guarantee` are pure and may be used at any time. The other methods
+    may be slow; the engine calls them from a thread, one at a time.
     """
 
     @property
@@ -48,12 +50,18 @@ class Learner(Protocol[Example]):
     def retrain(self) -> None:
         """Rebuild all secret state from the current records alone, as a fresh start would."""
 
-    def release(self) -> Coefficients | Rule:
-        """Certify and noise the model, or raise `Uncertified`.
+    def train_throwaway(self) -> None:
+        """Do the work of `retrain`, so that it can be timed, but change nothing."""
+
+    def release_fields(self) -> dict[str, Any]:
+        """Certify and noise the model, as fields of the family's release, or raise `Uncertified`.
 
         Without privacy the value stays the same until the data changes. With privacy each call
         is one release of the budget, which the caller keeps count of.
         """
+
+    def can_score(self, release: Release) -> bool:
+        """Whether the next two methods can read a release that has this model's columns."""
 
     def excess_loss(self, release: Release) -> float:
         """The release's objective minus the least possible, on the current records."""
@@ -65,3 +73,40 @@ class Learner(Protocol[Example]):
 
     def take_notices(self) -> list[str]:
         """Warnings for the operator's log since the last call. They hold no record's values."""
+
+
+class Predictor:
+    """Applies a release to records. Predictions are numpy arrays."""
+
+    def __init__(self, release: Release) -> None:
+        self.release = release
+
+    def predict(self, records: Records) -> Any:
+        raise NotImplementedError
+
+    def predict_proba(self, records: Records) -> Any:
+        raise UnlearndError(f"{self.release.model!r} gives no probabilities; use predict")
+
+    def sklearn_estimator(self) -> Any:
+        """A fitted estimator of encoded rows."""
+        raise UnlearndError(f"{self.release.model!r} is not a linear model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """A folder of `learning/` defines one, and `families.py` lists it."""
+
+    methods: tuple[str, ...]  # the values of a config's `method` that choose it
+    config: type[ModelConfig]
+    # The first two families fit format 1's own types. Any other extends them.
+    release: type[Release] = Release
+    guarantee: type[Guarantee] = Guarantee
+    learner: Callable[[Any, int | None], Learner[Any]]  # from a config and a seed
+    predictor: Callable[[Any], Predictor]  # from a release
+    advice: Callable[[Any], list[str]] = lambda config: []  # warnings about a config
+    exact: bool = False  # it has no distance to certify, and its error counts mistakes
+
+
+def imported_on_use(name: str) -> Callable[..., Any]:
+    """Stands for "module:function". A client that only predicts then never loads a solver."""
+    return lambda *arguments: resolve_name(name)(*arguments)

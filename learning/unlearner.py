@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from unlearnd.learning.arrays import Array, Matrix
-from unlearnd.learning.losses import Softmax, build_loss
-from unlearnd.learning.methods import METHODS
-from unlearnd.learning.methods.base import Method, Settings
-from unlearnd.learning.model import ConvexModel
-from unlearnd.learning.rows import Batch, RecordId
+from unlearnd.learning.convex.arrays import Array, Matrix
+from unlearnd.learning.convex.losses import Softmax, build_loss
+from unlearnd.learning.convex.method import Method, Settings
+from unlearnd.learning.convex.methods import METHODS
+from unlearnd.learning.convex.model import ConvexModel
+from unlearnd.learning.convex.rows import Batch, RecordId
 from unlearnd.schemas.config import Loss, Scope
 from unlearnd.schemas.errors import ConfigError
 

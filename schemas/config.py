@@ -1,7 +1,8 @@
-"""What `unlearnd.toml` may hold. `config_file` reads it."""
+"""What `unlearnd.toml` may hold. Each family of models adds keys of its own."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import msgspec
 
@@ -9,10 +10,8 @@ from unlearnd.schemas.features import Feature, Label
 from unlearnd.schemas.times import seconds
 
 Loss = Literal["logistic", "softmax", "ridge", "huber"]
-Method = Literal[
-    "checked", "descent", "perfect", "regularized", "regularized-weak", "distributed", "littlestone"
-]
 Scope = Literal["all", "one"]
+DEFAULT_METHOD = "checked"
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 Probability = Annotated[float, msgspec.Meta(gt=0, lt=1)]
@@ -21,6 +20,15 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 # Names appear in URLs, topic names and journal keys.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _NAME_RULE = "up to 100 letters, digits, '_', '.' or '-', starting with a letter or digit"
+_DEFAULTS_OF_FORMAT_1 = {
+    **dict.fromkeys(["loss", "l2", "noise", "iterations", "radius", "bins"]),
+    "epsilon": 1.0,
+    "delta": 1e-5,
+    "scope": "all",
+    "huber_width": 0.1,
+    "hypotheses": "stumps",
+    "learner": "exponential",
+}
 
 
 class Privacy(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -44,33 +52,14 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     unavailable: str = "__debezium_unavailable_value"
 
 
-class RuleTable(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A user's own hypothesis class."""
-
-    table: str  # a path, relative to the config
-    text: str = ""  # the file's content, filled in when the config is read
-
-
 class ModelConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One `[models.NAME]` section. None stands for a default that depends on other keys."""
+    """The keys that every `[models.NAME]` section has. Its `method` decides its family."""
 
     label: Label
     features: dict[str, Feature]
-    loss: Loss | None = None
     id: str | None = None
     subject: str | None = None
-    method: Method = "checked"
-    l2: Positive | None = None
-    epsilon: Positive = 1.0
-    delta: Probability = 1e-5
-    noise: Positive | None = None
-    scope: Scope = "all"
-    huber_width: Positive = 0.1
-    iterations: Count | None = None
-    radius: Positive | None = None
-    hypotheses: Literal["thresholds", "intervals", "points", "stumps"] | RuleTable = "stumps"
-    learner: Literal["exponential", "lists"] = "exponential"
-    bins: Count | None = None
+    method: str = DEFAULT_METHOD
     source: Source | None = None
     privacy: Privacy | None = None
     publish_every: str | None = None
@@ -80,28 +69,26 @@ class ModelConfig(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
             raise ValueError("features needs at least one column")
         if self.label.column in self.features:
             raise ValueError(f"the label {self.label.column!r} cannot be a feature too")
-        if self.noise is not None and self.iterations is not None:
-            raise ValueError("give noise or iterations, not both: each is derived from the other")
         if self.publish_every is not None:
             seconds(self.publish_every)
         if self.privacy and self.release_period == 0:
             raise ValueError('publish_every = "0s" would spend the privacy budget at once')
-        if self.method != "littlestone":
-            self._check_loss()
-        elif self.privacy is None:
-            raise ValueError(
-                'method = "littlestone" needs a budget, such as '
-                "privacy = { epsilon = 1.0, delta = 1e-6, releases = 1 }"
-            )
 
-    def _check_loss(self) -> None:
-        classes = len(self.label.classes or ())
-        fitting = ["softmax"] if classes > 2 else ["logistic", "softmax"]
-        if not classes:
-            fitting = ["ridge", "huber"]
-        if self.loss not in fitting:
-            choices = " or ".join(f'"{loss}"' for loss in fitting)
-            raise ValueError(f"this label needs loss = {choices}")
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, key):
+            """Users' programs may read these keys of any model, whatever its family."""
+            if key not in _DEFAULTS_OF_FORMAT_1:
+                raise AttributeError(f"method = {self.method!r} has no key {key!r}")
+            return _DEFAULTS_OF_FORMAT_1[key]
+
+    def with_files(self, read: Callable[[str], str]) -> Self:
+        """With the contents of any files that its keys name."""
+        return self
+
+    def for_journal(self) -> Self:
+        """With a digest in place of those contents, which is enough to notice a change."""
+        return self
 
     @property
     def columns(self) -> tuple[Feature, ...]:

@@ -80,7 +80,7 @@ class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     as_typed: int = 0
 
 
-class Debt(msgspec.Struct):
+class PendingErasure(msgspec.Struct):
     """Deletions that are not yet physically erased."""
 
     since: float  # when the oldest was received
@@ -101,16 +101,18 @@ class ModelLedger(msgspec.Struct, kw_only=True):
     version: int = 0  # the latest published
     promised: int = 0  # the latest that a receipt or an open request relies on
     released_at: float = 0.0
-    wanted: int = 0  # counts the reasons for a new version
-    served: int = 0  # how many of them the latest version answers
+    # A restart makes a version at once if the first of these two is larger.
+    versions_owed: int = msgspec.field(default=0, name="wanted")
+    versions_made: int = msgspec.field(default=0, name="served")
     dropped: bool = False  # since the latest version
     dropped_at: float = 0.0
     periodic: bool = False  # a private model's `publish_every` is running
     spent: int = 0  # releases of the privacy budget
-    opened: int = 0  # numbers the open requests
+    requests_opened: int = msgspec.field(default=0, name="opened")
     sequence: int = 0  # the latest receipt
-    erased_through: int = 0
-    debts: list[Debt] = []
+    erased_through: int = 0  # the latest receipt that a statement covers
+    erasures: list[PendingErasure] = msgspec.field(default_factory=list, name="debts")
     census: Census | None = None
     declared_at: dict[str, float] = {}  # when each column joined the config
-    leftovers: dict[str, float] = {}  # when each left it, until its values are erased
+    # When each column left the config, until its values are erased.
+    removed_at: dict[str, float] = msgspec.field(default_factory=dict, name="leftovers")

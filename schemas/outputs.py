@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from unlearnd.schemas.config import Loss, Method, Privacy, Scope
+from unlearnd.schemas.config import Loss, Privacy, Scope
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.features import Feature, Label
 from unlearnd.schemas.rules import Rule
@@ -38,7 +38,7 @@ Coefficients = list[float | list[float]]  # softmax has a list for each class
 class Guarantee(msgspec.Struct, frozen=True, kw_only=True):
     """The certificate's public half. Only with `iterations` does `noise` depend on the size."""
 
-    method: Method
+    method: str
     epsilon: float
     delta: float
     noise: float
@@ -48,7 +48,9 @@ class Guarantee(msgspec.Struct, frozen=True, kw_only=True):
     privacy: Privacy | None = None
 
 
-class Release(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="release"):
+class Release(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True, tag="release"
+):
     """A published model: all that a consumer needs to predict."""
 
     format: int
@@ -153,13 +155,13 @@ def decode_output(data: bytes) -> Output:
         output = _outputs.decode(data)
     except msgspec.DecodeError as error:
         raise UnlearndError(f"not an unlearnd output: {error}") from None
-    if isinstance(output, Receipt | Statement):
+    if isinstance(output, Release | Receipt | Statement):
         vars(output)["published"] = data
     return output
 
 
-def as_published(signed: Receipt | Statement) -> bytes:
-    """Its JSON, with any fields that a newer service added: the signature covers those too."""
+def as_published(signed: Release | Receipt | Statement) -> bytes:
+    """Its JSON, with any fields that its type lacks here: a signature or hash covers those too."""
     data: bytes | None = vars(signed).get("published")
     return data or msgspec.json.encode(signed)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from unlearnd.schemas.config import Method, Privacy
+from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.events import Targets
 from unlearnd.schemas.keys import WholeFloat
 from unlearnd.schemas.outputs import Rejection
@@ -54,7 +54,7 @@ class Live(msgspec.Struct, frozen=True, kw_only=True):
 
 class ModelStatus(msgspec.Struct, frozen=True, kw_only=True):
     name: str
-    method: Method | None  # None for a model that has data but no section in the config
+    method: str | None  # None for a model that has data but no section in the config
     state: Literal["waiting", "serving", "withdrawn"]
     reason: str | None
     version: int

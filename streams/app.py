@@ -1,27 +1,36 @@
-"""The Faust app: two agents and their channels.
+"""The Faust app and its two agents.
 
-    source ─▶ events channel ─▶ unlearner ─▶ wake-ups channel ─▶ publisher
+    HTTP or Kafka ─▶ events channel ─▶ unlearner ─▶ outputs channel ─▶ publisher ─▶ journal
 
-A source is HTTP or a Kafka partition. It hosts a shard here, and submits batches to it.
+The unlearner gives events to the engine, which starts their unlearning steps. The publisher noises
+models, and signs and writes commits. Neither waits for that work, so no shard holds up another.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self
 
 import faust
 import mode
 
 from unlearnd.engine.journal import Journal
-from unlearnd.engine.shard import Applied, Message, Shard
-from unlearnd.streams.eraser import erase_on_time
-from unlearnd.streams.gauging import gauge
-from unlearnd.streams.hosting import HostedModel, HostedShard, Watchdog
-from unlearnd.streams.publisher import publish_when_due
-from unlearnd.streams.unlearner import Batch, start_stepping, unlearn
+from unlearnd.engine.shard import Shard
+from unlearnd.streams.hosting import HostedModel, HostedShard
+from unlearnd.streams.watchdog import Watchdog
 
-MAX_BACKLOG = 50_000  # changes and requests queued behind a busy learner, before input waits
+
+class _Envelope:
+    """Faust keeps the last value of a stream, and records must not linger, so agents empty it."""
+
+    def __init__(self, host: HostedShard, content: Any) -> None:
+        self.opened = asyncio.Event()
+        self._contents = [(host, content)]
+
+    def open(self) -> tuple[HostedShard, Any]:
+        self.opened.set()
+        return self._contents.pop()
 
 
 class Agents:
@@ -37,19 +46,17 @@ class Agents:
             agent_supervisor=mode.CrashingSupervisor,  # a restarted agent would skip events
         )
         self._events = self.app.channel()
-        self._wakeups = self.app.channel()
+        self._outputs = self.app.channel()
 
         @self.app.agent(self._events, name="unlearner")
         async def unlearner(stream: faust.StreamT[Any]) -> None:
-            async for batch in stream:
-                await unlearn(batch, self._wake)
+            async for envelope in stream:
+                HostedShard.handle(*envelope.open())
 
-        @self.app.agent(self._wakeups, name="publisher")
+        @self.app.agent(self._outputs, name="publisher")
         async def publisher(stream: faust.StreamT[Any]) -> None:
-            async for name in stream:
-                self.watchdog.end(name)
-                if name in self.models:
-                    publish_when_due(self.models[name], self._wake)
+            async for envelope in stream:
+                HostedShard.start_work(*envelope.open())
 
     async def __aenter__(self) -> Self:
         self.app.finalize()
@@ -65,43 +72,29 @@ class Agents:
 
     @asynccontextmanager
     async def host(self, shard: Shard, journal: Journal) -> AsyncIterator[HostedShard]:
-        """Run a restored shard. On leaving, its records and secret state are let go."""
-        host = self.shards[shard.partition] = HostedShard(shard, journal, self.watchdog)
+        """Run a restored shard. On leaving, its records and secret state leave memory."""
+        host = self.shards[shard.partition] = HostedShard(
+            shard,
+            journal,
+            self.watchdog,
+            to_unlearner=partial(self._post, self._events),
+            to_publisher=partial(self._post, self._outputs),
+        )
         self.models |= host.models
         try:
-            await host.flush()
-            host.spawn(erase_on_time(host))
-            for name, hosted in host.models.items():
-                start_stepping(hosted)
-                host.spawn(gauge(hosted))
-                await self._wake(name)
+            await host.commit()
             yield host
         finally:
             try:
-                with suppress(Exception):  # a commit under way should end, not hang half done
-                    await asyncio.wait_for(host.flush(), 3)
+                with suppress(Exception):  # give a commit that is under way the time to end
+                    await asyncio.wait_for(host.commit(), 3)
             finally:
                 del self.shards[shard.partition]
                 for name in host.models:
                     del self.models[name]
                 await host.close()
 
-    async def submit(self, host: HostedShard, messages: Sequence[Message]) -> Applied:
-        """Return once the messages are applied and durable, or raise what ended the shard."""
-        batch = Batch(host, messages)
-        async with host.intake:
-            for hosted in host.models.values():
-                if hosted.backlog > MAX_BACKLOG:
-                    async with hosted.turn:
-                        pass
-            await self._events.put(batch)  # type: ignore[arg-type]
+    async def _post(self, channel: Any, host: HostedShard, content: Any) -> None:
         with self.watchdog.watching():
-            outcomes: list[asyncio.Future[Any]] = [batch.durable, host.failure]
-            await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
-        if not batch.durable.done():
-            raise host.failure.result()
-        return batch.durable.result()
-
-    async def _wake(self, name: str) -> None:
-        if self.watchdog.begin(name):
-            await self._wakeups.put(name)  # type: ignore[arg-type]
+            await channel.put(envelope := _Envelope(host, content))
+            await envelope.opened.wait()

@@ -1,193 +1,189 @@
-"""A shard and its models while they run here: the engine's state, with tasks and threads."""
+"""Drives one shard's machine with tasks, threads and a timer. It decides nothing itself."""
 
 import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from unlearnd.engine.journal import Journal
-from unlearnd.engine.model import Model
-from unlearnd.engine.shard import Shard
-from unlearnd.engine.steps import Step
-from unlearnd.schemas.outputs import Receipt, Rejection
+from unlearnd.engine.effects import Acknowledge, Effect, Log, Purge, Reopen, WakeAfter
+from unlearnd.engine.inputs import (
+    CommitDone,
+    CommitWanted,
+    EventsArrived,
+    Input,
+    StoresPurged,
+    TimePassed,
+)
+from unlearnd.engine.jobs import Job, Noise
+from unlearnd.engine.journal import Commit, Journal
+from unlearnd.engine.machine import Machine
+from unlearnd.engine.shard import Applied, Message, Shard
+from unlearnd.schemas.outputs import Receipt, Rejection, Release, Withdrawal
 from unlearnd.schemas.times import instant
+from unlearnd.streams.clock import clock
 from unlearnd.streams.meters import Meter
 from unlearnd.streams.tasks import ended
+from unlearnd.streams.watchdog import Watchdog
 
 log = logging.getLogger("unlearnd")
 T = TypeVar("T")
-
-
-class Watchdog:
-    """Knows how long the oldest piece of work has waited."""
-
-    def __init__(self) -> None:
-        self._since: dict[Hashable, float] = {}
-
-    def begin(self, work: Hashable) -> bool:
-        """False if that work is waiting already."""
-        if work in self._since:
-            return False
-        self._since[work] = time.monotonic()
-        return True
-
-    def end(self, work: Hashable) -> None:
-        self._since.pop(work, None)
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        self.begin(work := object())
-        try:
-            yield
-        finally:
-            self.end(work)
-
-    @property
-    def longest_wait(self) -> float:
-        now = time.monotonic()
-        return now - min(self._since.values(), default=now)
+Post = Callable[["HostedShard", Any], Coroutine[Any, Any, None]]  # puts something on a channel
 
 
 class HostedShard:
     """If any of its tasks fails, memory may be ahead of the journal, so they all end."""
 
-    def __init__(self, shard: Shard, journal: Journal, watchdog: Watchdog) -> None:
+    def __init__(
+        self,
+        shard: Shard,
+        journal: Journal,
+        watchdog: Watchdog,
+        to_unlearner: Post,
+        to_publisher: Post,
+    ) -> None:
         self.shard = shard
-        self.journal = journal
-        self.models = {name: HostedModel(model, self) for name, model in shard.models.items()}
+        self.machine = Machine(shard, clock.now())
+        self.models = {name: HostedModel(name, self) for name in shard.models}
         self.lags: dict[int, int] = {}  # input offsets not yet applied, by partition
         self.rejected: Counter[tuple[str, str]] = Counter()  # by model and code
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
-        self.intake = asyncio.Lock()  # keeps batches in order while they wait for room
+        self.reopen_due = asyncio.Event()
+        self._journal = journal
         self._watchdog = watchdog
-        self._writing = asyncio.Lock()
+        self._to_unlearner = to_unlearner
+        self._to_publisher = to_publisher
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._timer = asyncio.get_running_loop().call_soon(self.handle, TimePassed())
 
     @property
     def lag(self) -> int:
         return sum(self.lags.values())
 
+    async def submit(self, messages: Sequence[Message]) -> Applied:
+        """Return once the messages are applied and durable, or raise what ended the shard."""
+        ticket = asyncio.Future[Applied]()
+        self.spawn(self._to_unlearner(self, EventsArrived(messages, ticket)))
+        return await self._acknowledged(ticket)
+
+    async def commit(self, delete_again: Sequence[bytes] = ()) -> None:
+        """Return once all that was applied so far is durable."""
+        self.handle(CommitWanted(ticket := asyncio.Future[None](), delete_again))
+        await self._acknowledged(ticket)
+
+    def handle(self, input: Input) -> None:
+        if self.failure.done():
+            return
+        try:
+            for effect in self.machine.handle(input, clock.now()):
+                self._carry_out(effect)
+        except Exception as error:
+            self._fail(error)
+
+    def start_work(self, work: Commit | Job) -> None:
+        self.spawn(self._write(work) if isinstance(work, Commit) else self._run(work))
+
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task that ends with the shard, and whose error ends the shard."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._reap)
+        task.add_done_callback(self._task_ended)
         if self.failure.done():
             task.cancel()
         return task
-
-    def fail(self, error: BaseException) -> None:
-        if not self.failure.done():
-            self.failure.set_result(error)
-            for task in self._tasks:
-                task.cancel()
 
     async def until_failure(self) -> NoReturn:
         raise await asyncio.shield(self.failure)
 
     async def close(self) -> None:
-        self.fail(ConnectionAbortedError("the shard is no longer hosted here"))
+        self._fail(ConnectionAbortedError("the shard is no longer hosted here"))
         await ended(*self._tasks)
 
-    async def flush(self) -> None:
-        """Make all that is staged durable. Callers that queue up share one commit."""
+    def _carry_out(self, effect: Effect) -> None:
+        match effect:
+            case Commit() | Noise():
+                self.spawn(self._to_publisher(self, effect))
+            case Job():
+                self.start_work(effect)
+            case Acknowledge(ticket, applied):
+                ticket.set_result(applied)
+            case Purge():
+                self.spawn(self._purge(effect))
+            case WakeAfter(seconds):
+                self._timer.cancel()
+                self._timer = asyncio.get_running_loop().call_later(
+                    seconds, self.handle, TimePassed()
+                )
+            case Log(level, text):
+                log.log(level, "%s", text)
+            case Reopen():
+                self.reopen_due.set()
+
+    async def _run(self, job: Job) -> None:
+        done = await asyncio.to_thread(job.run, time.perf_counter)
+        self.models[job.model].meter.record_job(job, done)
+        for notice in done.notices:
+            log.warning("%s: %s", job.model, notice)
+        self.handle(done)
+
+    async def _write(self, commit: Commit) -> None:
         with self._watchdog.watching():
-            async with self._writing:
-                if self.failure.done():
-                    raise self.failure.result()
-                if not (commit := self.shard.take_commit()):
-                    return
-                try:
-                    await self.journal.write(commit)
-                except BaseException as error:
-                    # Now, before the next caller commits on top of the gap.
-                    self.fail(error if isinstance(error, Exception) else ConnectionAbortedError())
-                    raise
+            if commit.unsigned:
+                await asyncio.to_thread(commit.sign, self.shard.settings.keyring)
+            await self._journal.write(commit)
+        self._count_outputs(commit)
+        self.handle(CommitDone())
+
+    async def _purge(self, purge: Purge) -> None:
+        self.handle(StoresPurged(purge.round, await self._journal.erase()))
+
+    def _count_outputs(self, commit: Commit) -> None:
         now = time.time()
         for output, _ in commit.outputs:
-            if isinstance(output, Receipt):
-                waited = now - instant(output.received_at)
-                self.models[output.model].meter.request_seconds.observe(max(waited, 0))
-            elif isinstance(output, Rejection) and output.held is None:
-                known = output.model in self.models  # made-up names must not become labels
-                self.rejected[str(output.model) if known else "", output.code] += 1
+            match output:
+                case Receipt(model=model):
+                    waited = now - instant(output.received_at)
+                    self.models[model].meter.request_seconds.observe(max(waited, 0))
+                case Release(model=model):
+                    self.models[model].meter.releases += 1
+                    log.debug("%s: released version %d", model, output.version)
+                case Withdrawal(model=model, reason=reason):
+                    log.warning("%s: version %d is withdrawn (%s)", model, output.version, reason)
+                case Rejection(held=None):
+                    known = output.model in self.models  # made-up names must not become labels
+                    self.rejected[str(output.model) if known else "", output.code] += 1
 
-    def _reap(self, task: asyncio.Task[Any]) -> None:
+    async def _acknowledged(self, ticket: asyncio.Future[T]) -> T:
+        outcomes: list[asyncio.Future[Any]] = [ticket, self.failure]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
+        if not ticket.done():
+            raise self.failure.result()
+        return ticket.result()
+
+    def _task_ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            self.fail(error)
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            self.failure.set_result(error)
+            self._timer.cancel()
+            for task in self._tasks:
+                task.cancel()
 
 
 class HostedModel:
-    def __init__(self, model: Model, host: HostedShard) -> None:
-        self.model = model
+    """What the metrics, the status and the dashboard read of a model that this worker holds."""
+
+    def __init__(self, name: str, host: HostedShard) -> None:
         self.host = host
+        self.model = host.shard.models[name]
+        self.agenda = host.machine.agendas[name]
         self.meter = Meter()
-        self.turn = asyncio.Lock()  # the learner serves one thread at a time
-        self.stepping: asyncio.Task[None] | None = None
-        self.overdue_since: float | None = None  # set while a version is being made
-        self.alarm: asyncio.Task[None] | None = None
-        if model.dataset.as_typed:
-            log.warning(
-                "%s: %d record(s) are found only by their keys as first typed; add them again",
-                model.name,
-                model.dataset.as_typed,
-            )
-        if model.revived:
-            log.warning(
-                "%s: the journal held %d deleted record(s) again; left out, and deleted again",
-                model.name,
-                model.revived,
-            )
 
-    @property
-    def backlog(self) -> int:
-        return len(self.model.step.changes) + len(self.model.releases.open)
-
-    async def catch_up(self, then: Callable[[], T]) -> T:
-        """In a thread, let the learner take the queued step, and then call `then`.
-
-        The caller holds `turn`. The step is taken before anything is awaited, so `then` sees
-        exactly the events applied up to this call.
-        """
-        step, release = self.model.take_step(), self.model.comparable_release
-        learner = self.model.learner
-
-        def work() -> T:
-            if learner is None:
-                return then()
-            if release:
-                scored, error = step.score(learner, release)
-                self.meter.scored += scored
-                self.meter.prediction_error += error
-            self._take(step)
-            result = then()
-            self.meter.vitals = learner.vitals()
-            for notice in learner.take_notices():
-                log.warning("%s: %s", self.model.name, notice)
-            return result
-
-        return await asyncio.to_thread(work)
-
-    async def retrain(self) -> None:
-        """Rebuild the secret state from the current records alone."""
-
-        def work() -> None:
-            if learner := self.model.learner:
-                started = time.perf_counter()
-                learner.retrain()
-                self.meter.retrain_seconds = time.perf_counter() - started
-
-        async with self.turn:
-            await self.catch_up(work)
-
-    def _take(self, step: Step) -> None:
-        if step.changes and self.model.learner:
-            started = time.perf_counter()
-            self.model.learner.apply(step.changes)
-            seconds = time.perf_counter() - started
-            self.meter.record_step(step.ops, seconds)
-            if not step.ops:  # the records of a restart, with no events behind them
-                self.meter.retrain_seconds = seconds
+    async def until_idle(self) -> None:
+        """After this the learner has seen every event, and is the caller's until its next await."""
+        while self.agenda.running:
+            await asyncio.sleep(0.001)

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
 
+from unlearnd.engine.jobs import Job, JobDone, MeasureError, MeasureRetraining, Noise, Retrain
 from unlearnd.learning.learner import Vitals
 
 # 1, 2, 5 in each decade, from a microsecond to 500 seconds.
@@ -42,7 +43,23 @@ class Meter:
     releases: int = 0
     vitals: Vitals = field(default_factory=Vitals)
 
+    def record_job(self, job: Job, done: JobDone) -> None:
+        self.vitals = done.vitals
+        self.scored += done.scored
+        self.prediction_error += done.prediction_error
+        if done.step_seconds is not None:
+            self.record_step(job.step.ops, done.step_seconds)
+        match job:
+            case Noise():
+                self.release_seconds.observe(done.seconds)
+            case Retrain() | MeasureRetraining() if job.learner:
+                self.retrain_seconds = done.seconds
+            case MeasureError():
+                self.steady_state_error = done.result
+
     def record_step(self, ops: Counter[str], seconds: float) -> None:
         """The events of a burst share one solve, so they share its time too."""
         for op, times in ops.items():
             self.update_seconds[op].observe(seconds / ops.total(), times)
+        if not ops:  # it learned the stored records after a restart, which is a whole training
+            self.retrain_seconds = seconds

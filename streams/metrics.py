@@ -19,22 +19,23 @@ Reading = Callable[[HostedModel], float | None]
 
 
 def _oldest_unerased(hosted: HostedModel) -> float:
-    debt = hosted.model.releases.debts.oldest
-    return max(time.time() - debt.since, 0) if debt else 0
+    erasure = hosted.model.ledger.erasures.oldest
+    return max(time.time() - erasure.since, 0) if erasure else 0
 
 
 def _overdue(hosted: HostedModel) -> float:
-    return max(time.time() - hosted.overdue_since, 0) if hosted.overdue_since else 0
+    since = hosted.agenda.version_due_since
+    return max(time.time() - since, 0) if since else 0
 
 
 def _budget_left(hosted: HostedModel) -> float | None:
     privacy = hosted.model.config.privacy
-    return privacy.releases - hosted.model.releases.ledger.spent if privacy else None
+    return privacy.releases - hosted.model.ledger.entry.spent if privacy else None
 
 
 GAUGES: dict[str, tuple[str, Reading]] = {
     "records": ("Records in the model.", lambda h: len(h.model.dataset)),
-    "version": ("The latest version.", lambda h: h.model.releases.ledger.version),
+    "version": ("The latest version.", lambda h: h.model.ledger.entry.version),
     "steady_state_error": (
         "The objective of the published model minus that of the optimum.",
         lambda h: h.meter.steady_state_error,
@@ -55,7 +56,7 @@ GAUGES: dict[str, tuple[str, Reading]] = {
     "oldest_unerased_seconds": ("The age of the oldest deletion not yet erased.", _oldest_unerased),
     "erase_within_seconds": (
         "The time allowed for erasure.",
-        lambda h: h.host.shard.terms.erase_within,
+        lambda h: h.host.shard.settings.erase_within,
     ),
     "privacy_releases_allowed": (
         "Releases in the whole privacy budget.",
@@ -129,7 +130,7 @@ class Metrics(Collector):
         text = "1 if the latest version is a withdrawal."
         family = GaugeMetricFamily("unlearnd_withdrawn", text, labels=["model", "reason"])
         for model, hosted in self._agents.models.items():
-            latest = hosted.model.releases.latest
+            latest = hosted.model.ledger.latest
             code = latest.reason.partition(":")[0] if isinstance(latest, Withdrawal) else ""
             family.add_metric([model, code], float(bool(code)))
         return family

@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Message, Shard
-from unlearnd.engine.terms import Terms
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.events import new_request
 from unlearnd.schemas.signing import Keyring
 from unlearnd.schemas.status import Ack
 from unlearnd.schemas.times import stamp
@@ -37,10 +38,10 @@ async def embedded_service(
     async with AsyncExitStack() as stack:
         stack.enter_context(occupy(data))
         stack.enter_context(naming_the_way_back())
-        terms = Terms(config, Keyring(prepare(data, secrets)))
+        settings = ServiceSettings(config, Keyring(prepare(data, secrets)), new_request)
         journal = SqliteJournal(stack.enter_context(closing(Database(data / JOURNAL))))
         admission = Admission(journal.room)
-        shard = await asyncio.to_thread(Shard, terms, await journal.restore(), time.time())
+        shard = await asyncio.to_thread(Shard, settings, await journal.restore(), time.time())
         agents = await stack.enter_async_context(Agents(config.kafka.prefix))
         host = await stack.enter_async_context(agents.host(shard, journal))
 
@@ -48,7 +49,7 @@ async def embedded_service(
             require_journal(data)
             async with admission.of(events) as no_room:
                 now = time.time()
-                applied = await agents.submit(host, [Message(events, now, no_room=no_room)])
+                applied = await host.submit([Message(events, now, no_room=no_room)])
             return Ack(
                 events=len(events),
                 received_at=stamp(now),
@@ -61,7 +62,7 @@ async def embedded_service(
 
         yield Service(
             mode="embedded",
-            terms=terms,
+            settings=settings,
             agents=agents,
             catalog=journal.catalog,
             accept=accept,

@@ -79,7 +79,7 @@ class _Routes:
 
     async def model_config(self, request: web.Request) -> web.Response:
         self._require_model(name := request.match_info["name"])
-        return _json(self._service.terms.config.models[name])
+        return _json(self._service.settings.config.models[name])
 
     async def receipts(self, request: web.Request) -> web.Response:
         return await self._find(Search(request=request.match_info["request"]))
@@ -101,7 +101,7 @@ class _Routes:
         return _json(await self._service.status())
 
     async def keys(self, request: web.Request) -> web.Response:
-        return _json(self._service.terms.keyring.public_keys)
+        return _json(self._service.settings.keyring.public_keys)
 
     async def metrics(self, request: web.Request) -> web.Response:
         content_type = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
@@ -109,7 +109,7 @@ class _Routes:
 
     async def health(self, request: web.Request) -> web.Response:
         waited = self._service.agents.watchdog.longest_wait
-        if waited > seconds(self._service.terms.config.stall_after):
+        if waited > seconds(self._service.settings.config.stall_after):
             raise Refusal(503, f"work has waited {spell(waited)} with no progress")
         return _json({"healthy": True})
 
@@ -127,12 +127,12 @@ class _Routes:
                 raise Refusal(400, f"not {name}: {error!s:.200}") from None
 
     async def _find(self, search: Search) -> web.Response:
-        terms = self._service.terms
-        key = None if search.subject is None else terms.subjects.widely(search.subject)
+        settings = self._service.settings
+        key = None if search.subject is None else settings.subject_hasher.widely(search.subject)
         if search.id is not None:
             if key:
                 raise Refusal(400, "search by subject or by id, not both")
-            key = terms.ids.widely(search.id)
+            key = settings.id_hasher.widely(search.id)
         try:
             since = search.since and stamp(instant(search.since))
         except (ValueError, OverflowError):
@@ -150,7 +150,7 @@ class _Routes:
         )
 
     def _require_model(self, name: str) -> None:
-        if name not in (models := self._service.terms.config.models):
+        if name not in (models := self._service.settings.config.models):
             known = ", ".join(models) or "none"
             raise Refusal(404, f"there is no model {name!r}; the service has {known}")
 

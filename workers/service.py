@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from unlearnd.engine.terms import Terms
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.status import Ack, Live, ModelStatus, Obstacle, Status
 from unlearnd.schemas.times import stamp
@@ -19,7 +19,7 @@ from unlearnd.workers.catalog import Catalog
 @dataclass(frozen=True, kw_only=True)
 class Service:
     mode: Literal["embedded", "kafka"]
-    terms: Terms
+    settings: ServiceSettings
     agents: Agents
     catalog: Catalog
     accept: Callable[[Sequence[bytes]], Awaitable[Ack]]  # returns once the events are durable
@@ -30,11 +30,11 @@ class Service:
     obstacles: Callable[[], list[Obstacle]] = list  # what erasure has to wait for
 
     async def status(self) -> Status:
-        config = self.terms.config
+        config = self.settings.config
         retired = [name for name, hosted in self.agents.models.items() if hosted.model.dataset]
         return Status(
             mode=self.mode,
-            deployment=self.terms.keyring.deployment,
+            deployment=self.settings.keyring.deployment,
             now=stamp(time.time()),
             erase_within=config.erase_within,
             models=[await self._status_of(name) for name in sorted({*config.models, *retired})],
@@ -43,14 +43,14 @@ class Service:
 
     async def _status_of(self, name: str) -> ModelStatus:
         progress = await self.catalog.progress(name)
-        config, hosted = self.terms.config.models.get(name), self.agents.models.get(name)
+        config, hosted = self.settings.config.models.get(name), self.agents.models.get(name)
         latest = self.catalog.latest[name].output if name in self.catalog.latest else None
         release = latest if isinstance(latest, Release) else None
         withdrawal = latest if isinstance(latest, Withdrawal) else None
         version = release or withdrawal
         erase_by = progress.erase_by
-        if hosted and (debt := hosted.model.releases.debts.oldest):
-            erase_by = stamp(debt.erase_by)  # it may have no receipt yet
+        if hosted and (erasure := hosted.model.ledger.erasures.oldest):
+            erase_by = stamp(erasure.erase_by)  # it may have no receipt yet
         return ModelStatus(
             name=name,
             method=config.method if config else None,

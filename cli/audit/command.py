@@ -16,11 +16,11 @@ import msgspec
 from unlearnd.cli.audit.findings import Context, findings
 from unlearnd.cli.audit.report import render
 from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.client.config_file import load_config
 from unlearnd.client.files import ReadOptions, needed_columns, read_rows
 from unlearnd.client.propose import propose
-from unlearnd.learning.audit.run import build_lab, require_auditable, run_audit
+from unlearnd.learning.audit.run import require_auditable, run_audit, set_up_audit
 from unlearnd.schemas.config import ModelConfig
-from unlearnd.schemas.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, StorageError
 
 FORMAT = 1
@@ -84,15 +84,15 @@ def audit(
         for note in proposal.notes:
             say(note)
     else:
-        name, settings = _choose_model(config, model)
-        require_auditable(settings)
+        name, chosen = _choose_model(config, model)
+        settings = require_auditable(chosen)
         with reading(file, options, needed_columns(settings)) as table:
             records = _sample((row.record for row in read_rows(table, settings)), rows, seed)
-    lab = build_lab(settings, records, time.perf_counter, seconds, seed)
+    setup = set_up_audit(settings, records, time.perf_counter, seconds, seed)
     _write(output, {})  # fail now, not after the experiments
 
     say(f"Auditing {name!r} on {count(len(records), 'record')}.")
-    results = run_audit(lab, lambda step: say(f"  {step}..."))
+    results = run_audit(setup, lambda step: say(f"  {step}..."))
     context = Context(
         version=version("unlearnd"),
         finished_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

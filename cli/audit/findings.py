@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from unlearnd.learning.audit.exposure import LINE_UP, Exposure
 from unlearnd.learning.audit.noise import Fault, NoiseTest
 from unlearnd.learning.audit.run import Audit
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 
 Status = Literal["pass", "fail", "warn", "info"]
 
@@ -28,7 +28,7 @@ class Context:
     file: str
     rows_read: int
     model: str
-    config: ModelConfig
+    config: ConvexConfig
     seed: int | None
 
 

@@ -11,7 +11,7 @@ from unlearnd.cli.files import reading, say
 from unlearnd.client import Row
 from unlearnd.client.files import FileError, ReadOptions
 from unlearnd.client.propose import propose
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.schemas.features import Feature, Label
 
 _FEWEST_ROWS = 20
@@ -25,7 +25,7 @@ _CATEGORIES = {
     "channel": {"web": 0.2, "shop": -0.3, "partner": 0.7, "referral": -0.8},
     "region": {f"R{number:02}": (number * 7 % 11 - 5) / 6 for number in range(1, 41)},
 }
-CHURN = ModelConfig(
+CHURN = ConvexConfig(
     loss="logistic",
     label=Label(column="left", classes=("no", "yes")),
     features={
@@ -42,7 +42,7 @@ CHURN = ModelConfig(
 class Sample:
     description: str  # a plural noun
     model: str
-    config: ModelConfig
+    config: ConvexConfig
     rows: list[Row]  # to learn from, in random order
     spare: list[Row]  # held out
 
@@ -89,7 +89,7 @@ def from_file(path: Path, label: str, options: ReadOptions) -> Sample:
     return _split(description, proposal.name, proposal.config, rows)
 
 
-def _split(description: str, model: str, config: ModelConfig, rows: list[Row]) -> Sample:
+def _split(description: str, model: str, config: ConvexConfig, rows: list[Row]) -> Sample:
     random.Random(0).shuffle(rows)
     held = len(rows) // 5
     return Sample(description, model, config, rows[held:], rows[:held])

@@ -14,8 +14,8 @@ from unlearnd.cli.demo.samples import Sample
 from unlearnd.cli.demo.traffic import load
 from unlearnd.client import AsyncClient, Row
 from unlearnd.client.proof import Verdict, authenticate, judge
-from unlearnd.learning.arrays import Array
-from unlearnd.learning.convex import ConvexLearner
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.learner import ConvexLearner
 from unlearnd.schemas.events import Delete
 from unlearnd.schemas.outputs import Release, as_published
 from unlearnd.streams.hosting import HostedModel
@@ -105,11 +105,10 @@ async def _delete(sample: Sample, client: AsyncClient, hosted: HostedModel) -> i
     Each waits for the last one's certificate, so that no two share a solve. They stop before
     erasure starts, since its clean retraining would make the comparison trivial.
     """
-    deadline = time.monotonic() + 0.75 * hosted.host.shard.terms.erase_within / 4
+    deadline = time.monotonic() + 0.75 * hosted.host.shard.settings.erase_within / 4
     for count, row in enumerate(sample.rows[: min(_DELETIONS, len(sample.rows) // 10)], 1):
         await client.send([Delete(model=sample.model, id=str(row.id), request=_ticket(count))])
-        if hosted.stepping:
-            await hosted.stepping
+        await hosted.until_idle()
         if time.monotonic() > deadline:
             break
     return count
@@ -123,8 +122,8 @@ async def _secret(hosted: HostedModel) -> Array:
     """No route serves these. The demo can look only because the service runs inside it."""
     learner = hosted.model.learner
     assert isinstance(learner, ConvexLearner)
-    async with hosted.turn:
-        return await hosted.catch_up(learner.model.secret)
+    await hosted.until_idle()
+    return learner.model.secret()
 
 
 async def _proof(client: AsyncClient, request: str) -> Verdict:

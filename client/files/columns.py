@@ -15,7 +15,7 @@ from unlearnd.client.files.cells import (
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, AmbiguousCell, BadCell, Notation
 from unlearnd.client.files.options import FileError
 from unlearnd.client.files.table import Table
-from unlearnd.learning.values import json_type
+from unlearnd.learning.encoding.values import json_type
 from unlearnd.schemas.features import Class, Feature
 
 # Gives None for a missing value, and raises `BadCell`.

@@ -11,11 +11,11 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from unlearnd.client.config_file import parse_kafka_options
 from unlearnd.client.errors import Unreachable
 from unlearnd.client.kafka.cluster import Cluster, Seen, partition_of, persist, read_until
 from unlearnd.client.kafka.producer import EventProducer
 from unlearnd.client.transport import Outcome, Poll
-from unlearnd.schemas.config_file import parse_kafka_options
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import answers
 from unlearnd.schemas.outputs import Receipt, Rejection, decode_output

@@ -13,7 +13,7 @@ from unlearnd.client.files.cells import category_key, is_missing, is_missing_qua
 from unlearnd.client.files.columns import parse_vector, quantity_reader
 from unlearnd.client.files.conventions import DATE, NUMBER
 from unlearnd.client.propose.column import Column, rounded_knots, rounded_range
-from unlearnd.learning.values import read_date
+from unlearnd.learning.encoding.values import read_date
 from unlearnd.schemas.config import Loss
 from unlearnd.schemas.features import Class, Feature, Label
 

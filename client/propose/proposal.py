@@ -17,8 +17,9 @@ from unlearnd.client.propose.column import CROWD, Column, crowd_size, even_share
 from unlearnd.client.propose.kinds import LeftOut, choose_feature, choose_label, na_is_a_code
 from unlearnd.client.propose.render import render
 from unlearnd.client.propose.tuning import FEWEST_ROWS, Tuning, tune
-from unlearnd.learning.blocks import block_width
-from unlearnd.schemas.config import NAME, Loss, ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
+from unlearnd.learning.encoding.blocks import block_width
+from unlearnd.schemas.config import NAME, Loss
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature, Label
 from unlearnd.schemas.keys import canonical
@@ -31,7 +32,7 @@ _PARAMETERS = 90_000  # leaves room under a release's limit
 @dataclass(frozen=True)
 class Proposal:
     name: str
-    config: ModelConfig
+    config: ConvexConfig
     rows: list[FileRow]  # the file's good rows in order, or a random sample if there are many
     notes: list[str]  # what was left out, and warnings
     tuning: Tuning | None  # None if there are too few rows
@@ -93,7 +94,7 @@ def propose(
             "Warning: the file is small, so these ranges and categories may give single records "
             "away. Replace them with ones that you know without the data."
         )
-    config = ModelConfig(
+    config = ConvexConfig(
         label=target,
         features=_narrowed(features, target),
         loss=loss or _loss_for(target),

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 
 _WIDTH = 100
 _LEGEND = {
@@ -25,7 +25,7 @@ _LEGEND = {
 }
 
 
-def render(name: str, config: ModelConfig, notes: Sequence[str]) -> str:
+def render(name: str, config: ConvexConfig, notes: Sequence[str]) -> str:
     kinds = {feature.kind for feature in config.features.values()}
     settings = {
         "loss": "",

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from unlearnd.learning import Unlearner
-from unlearnd.learning.features import Encoder
+from unlearnd.learning.convex.config import ConvexConfig
+from unlearnd.learning.encoding.encoder import Encoder
 from unlearnd.learning.learner import Uncertified
-from unlearnd.schemas.config import ModelConfig
 
 FEWEST_ROWS = 20
 _CANDIDATES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -43,7 +43,7 @@ class Tuning:
         )
 
 
-def tune(config: ModelConfig, records: Sequence[Mapping[str, Any]]) -> Tuning:
+def tune(config: ConvexConfig, records: Sequence[Mapping[str, Any]]) -> Tuning:
     """Pick the largest power of ten that is close to the best: a larger `l2` unlearns faster."""
     encoder = Encoder(config.columns, config.label)
     X, y = encoder.stack([encoder.encode(record) for record in records])
@@ -63,7 +63,7 @@ def tune(config: ModelConfig, records: Sequence[Mapping[str, Any]]) -> Tuning:
     return Tuning(chosen, "R²", 0.0)
 
 
-def _held_out_scores(config: ModelConfig, l2: float, X: Any, y: Any) -> Any:
+def _held_out_scores(config: ConvexConfig, l2: float, X: Any, y: Any) -> Any:
     classes = len(config.label.classes or ())
     folds = np.random.default_rng(0).permutation(len(y)) % (5 if len(y) < 10_000 else 3)
     scores = np.zeros((len(y), classes) if config.loss == "softmax" else len(y))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unlearnd.learning.audit.lab import Lab
-from unlearnd.learning.audit.subject import Subject, by_influence
+from unlearnd.learning.audit.audited_model import AuditedModel, by_influence
+from unlearnd.learning.audit.setup import AuditSetup
 
 DELETIONS = 40
 
@@ -28,23 +28,23 @@ class Distances:
     passed: bool
 
 
-def measure_distances(lab: Lab) -> Distances:
+def measure_distances(setup: AuditSetup) -> Distances:
     """Delete influential and random records in turn, with a release after each."""
-    subject = Subject(lab)
-    subject.add(lab.records)
-    method, remaining = subject.method, by_influence(lab, subject).tolist()
+    audited = AuditedModel(setup)
+    audited.add(setup.records)
+    method, remaining = audited.method, by_influence(setup, audited).tolist()
     deletions = []
-    for turn in lab.rounds(range(min(DELETIONS, len(remaining) // 2)), least=2):
+    for turn in setup.rounds(range(min(DELETIONS, len(remaining) // 2)), least=2):
         influential = turn % 2 == 0
-        subject.delete([remaining.pop(0 if influential else lab.random.integers(len(remaining)))])
-        error = subject.release().mean - subject.retrained(lab.select(remaining))
+        audited.delete([remaining.pop(0 if influential else setup.random.integers(len(remaining)))])
+        error = audited.release().mean - audited.retrained(setup.select(remaining))
         distance = float(np.linalg.norm(error))
         deletions.append(Deletion(influential, distance, method.bound, method.tolerance))
     largest = max(deletion.distance / deletion.tolerance for deletion in deletions)
     joint = None
     if method.scope == "all":
         farthest = sorted((deletion.distance for deletion in deletions), reverse=True)
-        seen = lab.config.privacy.releases if lab.config.privacy else DELETIONS
-        joint = math.hypot(*farthest[:seen]) / subject.hidden
+        seen = setup.config.privacy.releases if setup.config.privacy else DELETIONS
+        joint = math.hypot(*farthest[:seen]) / audited.hidden
     passed = largest <= 1 and (joint or 0) <= 1
-    return Distances(deletions, largest, subject.hidden, joint, passed)
+    return Distances(deletions, largest, audited.hidden, joint, passed)

@@ -15,20 +15,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import CONFIDENCE, Lab, at_least, at_most
-from unlearnd.learning.audit.outliers import outliers
-from unlearnd.learning.audit.recording import Recording
-from unlearnd.learning.audit.subject import (
+from unlearnd.learning.audit.audited_model import (
     JOINT_RELEASES,
     TRAINING_SHARE,
-    Subject,
+    AuditedModel,
     adding,
     by_influence,
     deleting,
 )
-from unlearnd.learning.methods.distributed import Distributed
-from unlearnd.learning.noise import gaussian_epsilon
+from unlearnd.learning.audit.outliers import outliers
+from unlearnd.learning.audit.recording import Recording
+from unlearnd.learning.audit.setup import CONFIDENCE, AuditSetup, at_least, at_most
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.noise import gaussian_epsilon
+from unlearnd.learning.convex.paper.distributed import Distributed
 
 _FEWEST_SCORES = 4000
 _ROUNDING = 1e-9  # of the distance that the noise hides
@@ -83,12 +83,12 @@ class _Attempt(NamedTuple):
         return float(np.linalg.norm(self.pull))
 
 
-def attack(lab: Lab, recording: Recording) -> EpsilonTest:
-    attempts = list(_plant_and_delete(lab))
+def attack(setup: AuditSetup, recording: Recording) -> EpsilonTest:
+    attempts = list(_plant_and_delete(setup))
     best, loudest = (max(attempts, key=attrgetter(key)) for key in ("distance", "pull_length"))
     largest = max(max(attempt.lengths) / attempt.tolerance for attempt in attempts)
     clean = best.retrained_cleanly and all(attempt.retrained_cleanly for attempt in attempts)
-    bound = _test(lab, recording.noise, best.trace, best.length)
+    bound = _test(setup, recording.noise, best.trace, best.length)
     near_enough = best.distance <= 1 and largest <= 1
     return EpsilonTest(
         attempts=len(attempts),
@@ -98,9 +98,11 @@ def attack(lab: Lab, recording: Recording) -> EpsilonTest:
         largest=largest,
         retrained_cleanly=clean,
         bound=bound,
-        if_deletion_ignored=_test(lab, recording.noise, loudest.pull, loudest.pull_length).epsilon,
-        if_tenth_of_noise=_test(lab, recording.noise / 10, best.trace, best.length).epsilon,
-        passed=bound.epsilon <= lab.config.epsilon and near_enough and clean is not False,
+        if_deletion_ignored=_test(
+            setup, recording.noise, loudest.pull, loudest.pull_length
+        ).epsilon,
+        if_tenth_of_noise=_test(setup, recording.noise / 10, best.trace, best.length).epsilon,
+        passed=bound.epsilon <= setup.config.epsilon and near_enough and clean is not False,
     )
 
 
@@ -119,51 +121,51 @@ def lower_bound(unlearned: Array, retrained: Array, thresholds: Array, delta: fl
     return Bound(max(plain, gaussian_epsilon(shift, delta)), plain, trials, edges.tolist(), *counts)
 
 
-def _plant_and_delete(lab: Lab) -> Iterator[_Attempt]:
-    subject = Subject(lab)
-    subject.add(lab.records)
-    learner, method = subject.learner, subject.method
-    budget = lab.config.privacy.releases if lab.config.privacy else math.inf
+def _plant_and_delete(setup: AuditSetup) -> Iterator[_Attempt]:
+    audited = AuditedModel(setup)
+    audited.add(setup.records)
+    learner, method = audited.learner, audited.method
+    budget = setup.config.privacy.releases if setup.config.privacy else math.inf
     together = int(min(JOINT_RELEASES, budget)) if method.scope == "all" else 1
     fresh = method.secret().copy()  # a clean retraining must end at this very point
     targets: dict[float, Array] = {}
-    stand_in = int(by_influence(lab, subject)[-1])
-    ordinary = adding(lab.select([stand_in]))
-    for planted in lab.rounds(outliers(lab, method, stand_in)):
-        subject.add(planted)
+    stand_in = int(by_influence(setup, audited)[-1])
+    ordinary = adding(setup.select([stand_in]))
+    for planted in setup.rounds(outliers(setup, method, stand_in)):
+        audited.add(planted)
         learner.retrain()  # so that the outliers are in every part of the secret state
         before, retrains = method.secret().copy(), learner.vitals().retrains
-        first = subject.release(ordinary if stand_in in planted.ids else deleting(planted.ids))
+        first = audited.release(ordinary if stand_in in planted.ids else deleting(planted.ids))
         if method.l2 not in targets or isinstance(method, Distributed):
-            targets[method.l2] = subject.retrained(lab.records)
+            targets[method.l2] = audited.retrained(setup.records)
         retrained = targets[method.l2]
         trace = first.mean - retrained
         lengths = [float(np.linalg.norm(trace))]
         while len(lengths) < together:
-            difference = subject.release(ordinary).mean - retrained
+            difference = audited.release(ordinary).mean - retrained
             lengths.append(float(np.linalg.norm(difference)))
             trace += difference
         clean = None
         if together == JOINT_RELEASES < budget:
-            last = subject.release(ordinary).mean
+            last = audited.release(ordinary).mean
             left, apart = (
-                np.linalg.norm(last - aim) / subject.hidden for aim in (retrained, fresh)
+                np.linalg.norm(last - aim) / audited.hidden for aim in (retrained, fresh)
             )
             near = bool(left <= TRAINING_SHARE / (1 - TRAINING_SHARE) and apart <= _ROUNDING)
             clean = near and learner.vitals().retrains > retrains
         pull = before - retrained
         yield _Attempt(
-            len(planted.ids), pull, trace, lengths, method.tolerance, subject.hidden, clean
+            len(planted.ids), pull, trace, lengths, method.tolerance, audited.hidden, clean
         )
 
 
-def _test(lab: Lab, noise: Array, line: Array, length: float) -> Bound:
+def _test(setup: AuditSetup, noise: Array, line: Array, length: float) -> Bound:
     """Tell apart two models that are `length` apart along `line`, under this noise."""
     # Where releases are too few, their noise at right angles to the line makes up the trials.
     releases, parameters = noise.shape
     more = min(parameters, math.ceil(_FEWEST_SCORES / releases)) - 1
-    directions = np.column_stack([line.ravel(), lab.random.normal(size=(parameters, more))])
-    scores = lab.random.permutation((noise @ np.linalg.qr(directions).Q).ravel())
+    directions = np.column_stack([line.ravel(), setup.random.normal(size=(parameters, more))])
+    scores = setup.random.permutation((noise @ np.linalg.qr(directions).Q).ravel())
     trials = len(scores) * 9 // 20
     unlearned, retrained, pilot = np.split(scores, [trials, 2 * trials])
     centre, spread = pilot.mean(), max(float(pilot.std()), length / 1000) or 1.0
@@ -171,5 +173,5 @@ def _test(lab: Lab, noise: Array, line: Array, length: float) -> Bound:
         (unlearned + length - centre) / spread,
         (retrained - centre) / spread,
         length / spread / 2 + _THRESHOLDS,
-        lab.config.delta,
+        setup.config.delta,
     )

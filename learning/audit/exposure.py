@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, cg
 
-from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import CONFIDENCE, Lab, at_least, at_most
+from unlearnd.learning.audit.audited_model import AuditedModel, by_influence, deleting
 from unlearnd.learning.audit.recording import Recording
 from unlearnd.learning.audit.reference import hessian, objective_of
-from unlearnd.learning.audit.subject import Subject, by_influence, deleting
+from unlearnd.learning.audit.setup import CONFIDENCE, AuditSetup, at_least, at_most
+from unlearnd.learning.convex.arrays import Array
 
 LINE_UP = 20  # records, of which one was deleted
 MANY_RELEASES = 100
@@ -48,33 +48,33 @@ class Exposure:
         return any(rate.low > rate.chance + 0.1 for rate in (self.membership, self.identified))
 
 
-def measure_exposure(lab: Lab, recording: Recording) -> list[Exposure]:
+def measure_exposure(setup: AuditSetup, recording: Recording) -> list[Exposure]:
     """Each deletion is real. The many releases around it take their noise from the recording."""
-    subject = Subject(lab)
-    subject.add(lab.records)
-    observer = _Observer(lab, subject)
-    order = by_influence(lab, subject)
+    audited = AuditedModel(setup)
+    audited.add(setup.records)
+    observer = _Observer(setup, audited)
+    order = by_influence(setup, audited)
     groups = {False: order, True: order[:_TARGETS]}
-    privacy = lab.config.privacy
+    privacy = setup.config.privacy
     views = sorted({1, max(1, privacy.releases // 2) if privacy else MANY_RELEASES})
-    turns = [[(kind, id) for id in lab.random.permutation(ids)] for kind, ids in groups.items()]
+    turns = [[(kind, id) for id in setup.random.permutation(ids)] for kind, ids in groups.items()]
     outcomes, variance = defaultdict(list), float(np.mean(recording.noise**2))
-    for influential, id in lab.rounds(chain.from_iterable(zip(*turns, strict=False)), least=2):
-        before = subject.release().mean
-        after = subject.release(deleting([int(id)])).mean
-        subject.add(lab.select([id]))
+    for influential, id in setup.rounds(chain.from_iterable(zip(*turns, strict=False)), least=2):
+        before = audited.release().mean
+        after = audited.release(deleting([int(id)])).mean
+        audited.add(setup.select([id]))
         shift = after - before
         others = groups[influential][groups[influential] != id]
         for releases in views * _REPEATS:
-            noise = recording.pick(3 * releases, lab.random).reshape(releases, 3, *shift.shape)
+            noise = recording.pick(3 * releases, setup.random).reshape(releases, 3, *shift.shape)
             old, new, unchanged = noise.mean(axis=0) + np.array([before, after, after])
             halfway = np.vdot(shift, shift) / 2
             right = int(np.vdot(new - old, shift) > halfway)
             right += int(np.vdot(new - unchanged, shift) <= halfway)
             rebuilt = observer.rebuild(new - old, 2 * variance / releases)
-            decoys = lab.random.choice(others, LINE_UP - 1, replace=False)
-            likeness = observer.likeness(rebuilt, lab.select([id, *decoys]).X)
-            picked = lab.random.choice(np.flatnonzero(likeness == likeness.max())) == 0
+            decoys = setup.random.choice(others, LINE_UP - 1, replace=False)
+            likeness = observer.likeness(rebuilt, setup.select([id, *decoys]).X)
+            picked = setup.random.choice(np.flatnonzero(likeness == likeness.max())) == 0
             outcomes[influential, releases].append((right, picked, likeness[0]))
     return [_summary(*key, np.array(outcomes[key])) for key in sorted(outcomes)]
 
@@ -99,9 +99,9 @@ def _rate(successes: int, trials: int, chance: float) -> Rate:
 
 
 class _Observer:
-    def __init__(self, lab: Lab, subject: Subject) -> None:
-        _, X, y = lab.records
-        theta, objective = subject.method.secret(), objective_of(subject.method, lab.records)
+    def __init__(self, setup: AuditSetup, audited: AuditedModel) -> None:
+        _, X, y = setup.records
+        theta, objective = audited.method.secret(), objective_of(audited.method, setup.records)
         curvature = hessian(objective, theta)
         identity = aslinearoperator(sparse.eye_array(theta.size))
         if theta.size <= _LARGEST_MATRIX:
@@ -111,7 +111,7 @@ class _Observer:
         self._squared = self._summed @ self._summed
         # A record's gradient varies as the loss curves, up to a factor that matching traces gives.
         bare = curvature - objective.l2 * identity
-        probes = lab.random.choice([-1.0, 1.0], (theta.size, 8))
+        probes = setup.random.choice([-1.0, 1.0], (theta.size, 8))
         trace = np.vdot(probes, bare @ probes) / 8
         slopes = objective.loss.slope(X @ theta.T, y).reshape(len(y), -1)
         energy = np.mean((slopes**2).sum(axis=1) * (X * X).sum(axis=1))

@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import correlate
 from scipy.stats import chi2, kstest
 
-from unlearnd.learning.arrays import Array
 from unlearnd.learning.audit.recording import Recording
+from unlearnd.learning.convex.arrays import Array
 
 FALSE_ALARM = 1e-6
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
-from unlearnd.learning.arrays import Array
-from unlearnd.learning.methods.base import Method
-from unlearnd.learning.methods.descent import Descent
-from unlearnd.learning.methods.distributed import Distributed
-from unlearnd.learning.objective import Objective
-from unlearnd.learning.rows import Batch
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.method import Method
+from unlearnd.learning.convex.objective import Objective
+from unlearnd.learning.convex.paper.descent import Descent
+from unlearnd.learning.convex.paper.distributed import Distributed
+from unlearnd.learning.convex.rows import Batch
 
 
 def target(method: Method, records: Batch) -> Array:

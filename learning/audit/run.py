@@ -9,14 +9,15 @@ import numpy as np
 from unlearnd.learning.audit.distance import Distances, measure_distances
 from unlearnd.learning.audit.epsilon import EpsilonTest, attack
 from unlearnd.learning.audit.exposure import LINE_UP, Exposure, measure_exposure
-from unlearnd.learning.audit.lab import CONFIDENCE, Lab
 from unlearnd.learning.audit.noise import NoiseTest, check_noise
 from unlearnd.learning.audit.recording import record_noise
+from unlearnd.learning.audit.setup import CONFIDENCE, AuditSetup
 from unlearnd.learning.audit.tradeoffs import Tradeoffs, measure_tradeoffs
-from unlearnd.learning.convex import ConvexLearner
-from unlearnd.learning.features import Encoder
-from unlearnd.learning.methods.gradient import compressed
-from unlearnd.learning.rows import Batch
+from unlearnd.learning.convex.config import ConvexConfig
+from unlearnd.learning.convex.learner import ConvexLearner
+from unlearnd.learning.convex.paper.gradient import compressed
+from unlearnd.learning.convex.rows import Batch
+from unlearnd.learning.encoding.encoder import Encoder
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError
 
@@ -35,46 +36,47 @@ class Audit:
     tradeoffs: Tradeoffs
 
 
-def require_auditable(config: ModelConfig) -> None:
-    if config.method == "littlestone":
-        raise ConfigError('the audit tests coefficients, and method = "littlestone" has none')
+def require_auditable(config: ModelConfig) -> ConvexConfig:
+    if not isinstance(config, ConvexConfig):
+        raise ConfigError(f'the audit tests coefficients, and method = "{config.method}" has none')
     ConvexLearner(config)
+    return config
 
 
-def build_lab(
-    config: ModelConfig,
+def set_up_audit(
+    config: ConvexConfig,
     records: Sequence[Mapping[str, Any]],
     clock: Callable[[], float],
     seconds: float,
     seed: int | None = None,
-) -> Lab:
+) -> AuditSetup:
     """With a seed the noise is repeatable, and so the real source of noise goes untested."""
     if len(records) < LINE_UP:
         raise ConfigError(f"an audit needs at least {LINE_UP} good rows, not {len(records)}")
     encoder = Encoder(config.columns, config.label)
     X, y = encoder.stack([encoder.encode(record) for record in records])
     batch = Batch(range(len(y)), compressed(X), y.astype(np.float64))
-    return Lab(config, batch, np.random.default_rng(seed), seed is not None, clock, seconds)
+    return AuditSetup(config, batch, np.random.default_rng(seed), seed is not None, clock, seconds)
 
 
-def run_audit(lab: Lab, announce: Callable[[str], None]) -> Audit:
+def run_audit(setup: AuditSetup, announce: Callable[[str], None]) -> Audit:
     announce("Comparing with true retraining")
-    distances = measure_distances(lab)
+    distances = measure_distances(setup)
     announce("Recording the noise of releases")
-    recording = record_noise(lab)
+    recording = record_noise(setup)
     noise = check_noise(recording)
     announce("Planting outliers, and looking for them after their deletion")
-    epsilon = attack(lab, recording)
+    epsilon = attack(setup, recording)
     announce("Rebuilding deleted records from older releases")
-    exposure = measure_exposure(lab, recording)
+    exposure = measure_exposure(setup, recording)
     announce("Trying other settings")
     return Audit(
         passed=distances.passed and epsilon.passed and noise.passed,
         confidence=CONFIDENCE,
-        records=len(lab.records.y),
+        records=len(setup.records.y),
         distances=distances,
         epsilon=epsilon,
         noise=noise,
         exposure=exposure,
-        tradeoffs=measure_tradeoffs(lab),
+        tradeoffs=measure_tradeoffs(setup),
     )

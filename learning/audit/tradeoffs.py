@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from unlearnd.learning.arrays import Array
-from unlearnd.learning.audit.lab import Lab
-from unlearnd.learning.audit.subject import Subject, adding
+from unlearnd.learning.audit.audited_model import AuditedModel, adding
+from unlearnd.learning.audit.setup import AuditSetup
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.config import ConvexConfig
+from unlearnd.learning.convex.rows import Batch
 from unlearnd.learning.learner import Uncertified
-from unlearnd.learning.rows import Batch
-from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError
 
 # Factors on (l2, noise), the quickest first in case time runs out.
@@ -37,12 +37,12 @@ class Tradeoffs:
     settings: list[Setting]  # the config's own comes first
 
 
-def measure_tradeoffs(lab: Lab) -> Tradeoffs:
-    order = lab.random.permutation(len(lab.records.y))
-    test, train = lab.select(order[: len(order) // 5]), lab.select(order[len(order) // 5 :])
+def measure_tradeoffs(setup: AuditSetup) -> Tradeoffs:
+    order = setup.random.permutation(len(setup.records.y))
+    test, train = setup.select(order[: len(order) // 5]), setup.select(order[len(order) // 5 :])
     settings: list[Setting] = []
-    config = lab.config
-    for l2, noise in replace(lab, seconds=2 * lab.seconds).rounds(_FACTORS):
+    config = setup.config
+    for l2, noise in replace(setup, seconds=2 * setup.seconds).rounds(_FACTORS):
         if settings:
             own = settings[0]
             # A budget sets the least noise for each l2, so only l2 is left to choose.
@@ -51,7 +51,7 @@ def measure_tradeoffs(lab: Lab) -> Tradeoffs:
             if config.privacy and noise != 1:
                 continue
         try:
-            settings.append(_try(lab, config, train, test))
+            settings.append(_try(setup, config, train, test))
         except (Uncertified, ConfigError):
             if not settings:
                 raise
@@ -61,29 +61,29 @@ def measure_tradeoffs(lab: Lab) -> Tradeoffs:
     return Tradeoffs("R²", 0.0, len(test.y), settings)
 
 
-def _try(lab: Lab, config: ModelConfig, train: Batch, test: Batch) -> Setting:
-    subject, load, brief = (
-        Subject(lab, config),
+def _try(setup: AuditSetup, config: ConvexConfig, train: Batch, test: Batch) -> Setting:
+    audited, load, brief = (
+        AuditedModel(setup, config),
         adding(train),
-        replace(lab, seconds=lab.seconds / 20),
+        replace(setup, seconds=setup.seconds / 20),
     )
-    started = lab.clock()
-    subject.learner.apply(load)
-    training = lab.clock() - started
-    l2, sigma = subject.method.l2, subject.method.sigma
+    started = setup.clock()
+    audited.learner.apply(load)
+    training = setup.clock() - started
+    l2, sigma = audited.method.l2, audited.method.sigma
     again = dict([next(iter(load.items()))])
-    draws = [subject.release(again if turn else None) for turn in brief.rounds(range(_RELEASES))]
-    victims = lab.random.permutation(len(train.y))[: min(_DELETIONS, len(train.y) // 4)]
-    started, count = lab.clock(), 0
+    draws = [audited.release(again if turn else None) for turn in brief.rounds(range(_RELEASES))]
+    victims = setup.random.permutation(len(train.y))[: min(_DELETIONS, len(train.y) // 4)]
+    started, count = setup.clock(), 0
     for place in brief.rounds(victims):
-        subject.delete([train.ids[place]])
+        audited.delete([train.ids[place]])
         count += 1
-    deletion = (lab.clock() - started) / count
+    deletion = (setup.clock() - started) / count
     noised = float(np.mean([_score(config, draw.published, test) for draw in draws]))
     return Setting(l2, sigma, noised, _score(config, draws[0].mean, test), deletion, training)
 
 
-def _score(config: ModelConfig, theta: Array, test: Batch) -> float:
+def _score(config: ConvexConfig, theta: Array, test: Batch) -> float:
     scores = test.X @ theta.T
     if config.label.classes:
         return float(np.mean(test.y == (scores.argmax(axis=1) if scores.ndim > 1 else scores > 0)))

@@ -5,10 +5,10 @@ import numpy as np
 
 from unlearnd.learning.littlestone import hypotheses
 from unlearnd.learning.littlestone.classes import MAX_GRID, FiniteClass, StringPoints
+from unlearnd.learning.littlestone.config import ClassConfig, RuleConfig, RuleTable
 from unlearnd.learning.littlestone.domains import Domain, domain_of
 from unlearnd.learning.littlestone.hypotheses import Labels
 from unlearnd.learning.littlestone.table import read_table
-from unlearnd.schemas.config import ModelConfig, RuleTable
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.outputs import MAX_RELEASE_BYTES
 
@@ -22,7 +22,7 @@ _ON_ONE_FEATURE = {
 }
 
 
-def build_class(config: ModelConfig) -> FiniteClass | StringPoints:
+def build_class(config: ClassConfig) -> FiniteClass | StringPoints:
     """Raises `ConfigError` for a class past a limit, before building it."""
     features, kind = config.columns, config.hypotheses
     if isinstance(kind, RuleTable):
@@ -45,9 +45,9 @@ def build_class(config: ModelConfig) -> FiniteClass | StringPoints:
     return FiniteClass(config.label, [domain], [block])
 
 
-def advice(config: ModelConfig) -> list[str]:
+def advice(config: RuleConfig) -> list[str]:
     """What an operator should know of `learner = "lists"`. It comes from the config alone."""
-    if config.method != "littlestone" or config.learner != "lists":
+    if config.learner != "lists":
         return []
     try:
         rules = build_class(config)
@@ -80,7 +80,7 @@ def _search_advice(rules: FiniteClass) -> str:
     )
 
 
-def _stump_class(config: ModelConfig, bins: int) -> FiniteClass:
+def _stump_class(config: ClassConfig, bins: int) -> FiniteClass:
     domains: list[Domain] = []
     blocks: list[Labels] = []
     entries = 0
@@ -98,7 +98,7 @@ def _stump_class(config: ModelConfig, bins: int) -> FiniteClass:
     return FiniteClass(config.label, domains, blocks)
 
 
-def _table_class(config: ModelConfig, table: RuleTable) -> FiniteClass:
+def _table_class(config: ClassConfig, table: RuleTable) -> FiniteClass:
     if len(classes := config.label.classes or ()) != 2:
         raise ConfigError("a rule table needs a label with two classes")
     try:
@@ -113,7 +113,7 @@ def _with_other_cell(matrix: Labels) -> Labels:
     return np.pad(matrix, ((0, 0), (0, 1)))
 
 
-def _require_fit(config: ModelConfig, domain: Domain) -> None:
+def _require_fit(config: ClassConfig, domain: Domain) -> None:
     """A rule that names every cell one by one must fit a release, with room for the rest."""
     longest = [domain.cases([cell]) for cell in range(domain.size)]
     size, limit = len(msgspec.json.encode([config.columns, longest])), MAX_RELEASE_BYTES - 40_000

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unlearnd.learning.values import Categories, read_date, read_number, signed_log
+from unlearnd.learning.encoding.values import Categories, read_date, read_number, signed_log
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature
 from unlearnd.schemas.rules import Condition

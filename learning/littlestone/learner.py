@@ -6,13 +6,16 @@ hash alone. So the state is a function of the current records, whatever the hist
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from random import Random, SystemRandom
 from typing import Any
 
+from unlearnd.learning.encoding.values import Labels
 from unlearnd.learning.learner import Uncertified, Vitals
 from unlearnd.learning.littlestone.build import build_class
 from unlearnd.learning.littlestone.classes import Example, FiniteClass, RuleClass, Tally
-from unlearnd.learning.littlestone.predict import predict_rule
+from unlearnd.learning.littlestone.config import RuleConfig
+from unlearnd.learning.littlestone.predictor import predict_rule
 from unlearnd.learning.littlestone.selection import (
     chunks_needed,
     evidence_needed,
@@ -20,8 +23,7 @@ from unlearnd.learning.littlestone.selection import (
     record_budget,
     sparse_selection,
 )
-from unlearnd.learning.values import Labels
-from unlearnd.schemas.config import ModelConfig, Privacy
+from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.errors import ConfigError, RecordError
 from unlearnd.schemas.outputs import Guarantee, Release
 from unlearnd.schemas.rules import Rule
@@ -34,7 +36,7 @@ _NOISY_CHUNK, _CLEAN_CHUNK = 100, 3
 class RuleLearner:
     """The `Learner` of `method = "littlestone"`. A seed voids the guarantee."""
 
-    def __init__(self, config: ModelConfig, seed: int | None = None) -> None:
+    def __init__(self, config: RuleConfig, seed: int | None = None) -> None:
         if (privacy := config.privacy) is None or len(config.label.classes or ()) != 2:
             raise ConfigError('method = "littlestone" needs privacy, and a label with two classes')
         self._epsilon, self._delta = _release_budget(privacy, uses_delta=config.learner == "lists")
@@ -92,10 +94,18 @@ class RuleLearner:
     def retrain(self) -> None:
         """The counts are already exact. This also drops the order in which they were made."""
         examples, self._examples = self._examples, {}
-        self._chunks.clear()
-        self._lists.clear()
+        self._chunks, self._lists = defaultdict(Counter), {}
         self.apply(dict(sorted(examples.items())))
         self._retrains += 1
+
+    def train_throwaway(self) -> None:
+        copy(self).retrain()
+
+    def release_fields(self) -> dict[str, Any]:
+        return {"rule": self.release()}
+
+    def can_score(self, release: Release) -> bool:
+        return release.rule is not None
 
     def release(self) -> Rule:
         if self._all_rules is not None:

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from unlearnd.learning.encoding.values import Labels
 from unlearnd.learning.littlestone.build import build_class
 from unlearnd.learning.littlestone.classes import FiniteClass
+from unlearnd.learning.littlestone.config import ClassConfig
 from unlearnd.learning.littlestone.domains import Record
 from unlearnd.learning.littlestone.sanitizer import (
     apportion,
     sanitize_by_game,
     sanitize_by_histogram,
 )
-from unlearnd.learning.values import Labels
-from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError
 
 Sanitizer = Literal["histogram", "game"]
@@ -28,7 +28,7 @@ class Synthesizer:
     record is in one class only, so each class may use the whole of ε.
     """
 
-    def __init__(self, config: ModelConfig, labelled: bool = True) -> None:
+    def __init__(self, config: ClassConfig, labelled: bool = True) -> None:
         rules = build_class(config)
         if not isinstance(rules, FiniteClass):
             raise ConfigError("points on a text feature are too many to sanitize; list categories")

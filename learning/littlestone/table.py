@@ -15,9 +15,9 @@ from itertools import dropwhile
 
 import numpy as np
 
+from unlearnd.learning.encoding.values import Categories, read_date
 from unlearnd.learning.littlestone.domains import Bins, Choices, Combinations, Domain, unreadable
 from unlearnd.learning.littlestone.hypotheses import Labels, distinct_rows, require_size
-from unlearnd.learning.values import Categories, read_date
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Class, Feature
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from unlearnd.client.files.cells import category_key, parse_text
-from unlearnd.learning.values import json_type, read_number
+from unlearnd.learning.encoding.values import json_type, read_number
 from unlearnd.schemas.config import Source
 from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.features import Class, Feature

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from support import people
 from unlearnd.cli.main import main
-from unlearnd.learning.noise import Noise
+from unlearnd.learning.convex.noise import Noise
 
 QUICK = ["--seconds", "0", "--seed", "1"]
 

@@ -10,12 +10,12 @@ from click.testing import CliRunner
 
 from support import people
 from unlearnd.cli.main import main
-from unlearnd.learning import convex
-from unlearnd.learning.convex import ConvexLearner
-from unlearnd.learning.methods import checked
-from unlearnd.learning.methods.checked import Checked
-from unlearnd.learning.model import ConvexModel
-from unlearnd.learning.noise import Noise
+from unlearnd.learning.convex import checked
+from unlearnd.learning.convex import learner as convex
+from unlearnd.learning.convex.checked import Checked
+from unlearnd.learning.convex.learner import ConvexLearner
+from unlearnd.learning.convex.model import ConvexModel
+from unlearnd.learning.convex.noise import Noise
 
 
 def budget(releases=10):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from support.service import Deployment, run, small_models
 from unlearnd.cli.main import main
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 
 CUSTOMERS = "customer;spend;plan;left\n" + "".join(
     f"c{i};{i % 100},5;{'ab'[i % 2]};{'yes' if i % 100 > 50 else 'no'}\n" for i in range(300)

@@ -14,7 +14,7 @@ from support.service import UNLEARND, run, small_models
 from unlearnd.cli.demo import samples, traffic
 from unlearnd.cli.main import main
 from unlearnd.client import connect
-from unlearnd.learning.model import ConvexModel
+from unlearnd.learning.convex.model import ConvexModel
 from unlearnd.schemas.events import Add, Delete
 
 

@@ -17,8 +17,8 @@ from support.events import add, forget
 from support.processes import eventually
 from support.service import small_models, small_record
 from unlearnd.client import frame_rows
+from unlearnd.client.config_file import load_model
 from unlearnd.schemas.config import Source
-from unlearnd.schemas.config_file import load_model
 from unlearnd.schemas.outputs import Receipt
 from unlearnd.streams.debezium import FeedMessage, Translator
 

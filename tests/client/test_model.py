@@ -13,7 +13,7 @@ import pytest
 
 from support.releases import trained_release
 from unlearnd.client.model import Model, frame_records
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.schemas.errors import RecordError, UnlearndError
 from unlearnd.schemas.features import Feature, Label
 from unlearnd.schemas.outputs import Release
@@ -32,7 +32,7 @@ def model_of(loss, label=None, text=8):
     levels = label.classes or np.linspace(9, 12, 30).tolist()
     features = {"x": Feature(range=(0, 1)), "note": Feature(text=text)}
     records = [{"x": x / 300, "y": levels[x * len(levels) // 300]} for x in range(300)]
-    return Model(trained_release(ModelConfig(label=label, features=features, loss=loss), records))
+    return Model(trained_release(ConvexConfig(label=label, features=features, loss=loss), records))
 
 
 def test_predict_to_sklearn_and_the_documented_golden_vectors_agree():

@@ -18,8 +18,8 @@ from support.needs import program
 from support.processes import eventually, free_port, listening
 from unlearnd.cli.demo.samples import customers
 from unlearnd.client import UnlearndError, connect
+from unlearnd.client.config_file import load_config
 from unlearnd.client.proof import authenticate, judge
-from unlearnd.schemas.config_file import load_config
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

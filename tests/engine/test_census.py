@@ -51,7 +51,7 @@ def test_their_bytes_are_owed_an_erasure_even_after_the_statement(service):
     service.wait(DAY)
     assert service.erase()
     service.restart()
-    assert service.shard.models["m"].releases.debts.oldest
+    assert service.shard.models["m"].ledger.erasures.oldest
 
 
 def test_a_journal_with_no_census_is_held_against_its_marks(service):

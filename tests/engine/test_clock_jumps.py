@@ -9,7 +9,7 @@ from support.events import add, delete, forget, kinds
 from support.memory import MemoryService
 from support.service import small_models
 from unlearnd.engine.shard import Message
-from unlearnd.streams.clock import SteadyClock
+from unlearnd.streams.clock import Clock
 
 HOUR, DAY = 3600, 86400
 
@@ -38,11 +38,11 @@ def test_deleted_ids_stay_out_whenever_they_were_deleted(service, jump, restart)
 
 def test_a_running_service_keeps_them_out_even_while_its_clock_is_ahead(service, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: service.now)
-    clock = SteadyClock()
+    clock = Clock()
     service.send(delete(1))
     service.now += 100 * DAY
     message = Message([json.dumps(add(1)).encode()], service.now)
-    assert [r.code for r in service.shard.apply([message], clock.now()).rejections] == [
+    assert [r.code for r in service.shard.apply([message], clock.now().trusted).rejections] == [
         "suppressed"
     ]
 

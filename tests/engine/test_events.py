@@ -56,11 +56,11 @@ def test_a_replacement_is_unlearned_and_erased_but_has_no_receipt(service):
     service.send(add(4, "s2", record={"x": 77.125, "y": "no"}))
     [release] = service.wait()
     assert release.records == 20
-    debts = service.shard.models["m"].releases.debts
-    assert debts.oldest is not None
+    erasures = service.shard.models["m"].ledger.erasures
+    assert erasures.oldest is not None
     service.wait(DAY / 4)
     assert service.erase() == []
-    assert debts.oldest is None
+    assert erasures.oldest is None
 
 
 def test_the_journal_holds_neither_ids_nor_subjects_nor_undeclared_fields():

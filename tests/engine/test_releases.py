@@ -14,19 +14,6 @@ def with_timing(timing):
     return small_models("m").replace('publish_every = "0s"', timing)
 
 
-def in_flight(service):
-    """Start a version as the publisher does, and return what finishes it."""
-    model = service.shard.models["m"]
-    step, draft = model.take_step(), service.shard.draft(model, service.now)
-
-    def finish():
-        model.learner.apply(step.changes)
-        model.releases.finish(draft.render(model.learner), service.now)
-        return service.commit()
-
-    return finish
-
-
 @pytest.fixture
 def private():
     service = MemoryService(with_timing(PRIVACY))
@@ -54,7 +41,7 @@ def test_a_deletion_does_not_wait_for_a_period_longer_than_erasure_allows(servic
 
 def test_a_deletion_during_a_release_is_not_credited_to_it(service):
     service.send(add(50))
-    finish = in_flight(service)
+    finish = service.begin_version()
     assert service.send(delete(50), delete("unknown")) == []
     assert [(r.version, r.records) for r in finish()] == [(2, 21)]
     release, *receipts = service.wait()
@@ -63,7 +50,7 @@ def test_a_deletion_during_a_release_is_not_credited_to_it(service):
 
 def test_after_a_crash_open_requests_close_with_their_own_facts(service):
     service.send(delete(1, request="a"))
-    in_flight(service)
+    service.begin_version()
     service.send(delete(2, request="b"))
     service.now += 500
     service.restart()
@@ -86,11 +73,11 @@ def test_a_statement_covers_only_receipts_issued_before_its_round(service):
     service.wait()
     assert service.erase() == []
     service.wait(6 * HOUR)
-    debts = service.shard.models["m"].releases.debts
-    claimed = debts.claim(service.now)
+    ledger = service.shard.models["m"].ledger
+    claimed = ledger.claim_erasure(service.now)
     service.send(delete(3))
     service.wait()
-    debts.discharge(claimed, ("memory",), service.now)
+    ledger.finish_erasure(claimed, ("memory",), service.now)
     assert [s.through_sequence for s in service.commit()] == [2]
     service.restart()
     service.wait(6 * HOUR)
@@ -102,7 +89,7 @@ def test_the_ledger_does_not_grow_with_the_number_of_receipts(service):
     for id in range(200):
         service.send(delete(id))
         service.wait()
-    assert len(service.shard.models["m"].releases.ledger.debts) == 1
+    assert len(service.shard.models["m"].ledger.entry.erasures) == 1
 
 
 def test_a_private_model_releases_only_on_publish_and_hides_its_size(private):
@@ -128,7 +115,7 @@ def test_a_release_in_flight_counts_against_the_budget(private):
     private.send(publish())
     private.wait()
     private.send(publish())
-    finish = in_flight(private)
+    finish = private.begin_version()
     assert private.send(publish())[0].code == "budget_spent"
     [receipt] = private.send(delete(1))
     assert finish()[0].version == 2
@@ -160,7 +147,7 @@ def test_a_private_period_starts_with_the_first_publish_and_ignores_the_data():
 
 
 def test_many_waiting_deletions_bring_a_release_forward(service, monkeypatch):
-    monkeypatch.setattr("unlearnd.engine.releases.MAX_OPEN_REQUESTS", 3)
+    monkeypatch.setattr("unlearnd.engine.schedule.MAX_OPEN_REQUESTS", 3)
     service.restart(with_timing('publish_every = "1h"'))
     service.send(delete(1), delete(2))
     assert service.wait() == []

@@ -42,7 +42,7 @@ def test_a_removed_features_values_are_erased(service):
     assert b"note" in records(service)
     service.restart(CONFIG.replace('note = { categories = ["a", "b"] }', ""))
     assert b"note" not in records(service)
-    assert service.shard.models["m"].releases.debts.oldest is not None
+    assert service.shard.models["m"].ledger.erasures.oldest is not None
     assert service.wait()[0].records == 20
 
 
@@ -100,9 +100,10 @@ def test_a_spent_budget_cannot_be_refilled(config):
 def test_turning_privacy_on_spends_nothing_and_closes_open_requests(service):
     service.send(delete(1))
     service.restart(PRIVATE)
-    outputs = service.wait(86400)
-    assert kinds(outputs) == ["withdrawn", "receipt"]
-    assert outputs[0].spent == 0
+    receipt = service.outputs[-1].output
+    [withdrawal] = service.wait(86400)
+    assert kinds([receipt, withdrawal]) == ["receipt", "withdrawn"]
+    assert (receipt.version, withdrawal.spent) == (withdrawal.version, 0)
 
 
 def test_another_hash_key_is_refused(service):
@@ -123,13 +124,11 @@ def test_a_deletion_during_the_first_private_release_gets_a_number_of_its_own():
     service.wait()
     assert service.send(delete(0, request="before")) == []
     service.restart(PRIVATE)
+    before = service.outputs[-1].output
     service.send(publish())
-    model = service.shard.models["m"]
-    model.learner.apply(model.take_step().changes)
-    draft = service.shard.draft(model, service.now)
+    finish = service.begin_version()
     [during] = service.send(delete(1, request="during"))
-    model.releases.finish(draft.render(model.learner), service.now)
-    _, before = service.commit()
+    assert kinds(finish()) == ["release"]
     assert (before.sequence, during.sequence) == (1, 2)
 
     service.now += 86_400 / 4

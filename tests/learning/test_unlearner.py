@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from unlearnd.learning import Unlearner, preconditioners
+from unlearnd.learning import Unlearner
 from unlearnd.learning import unlearner as module
-from unlearnd.learning.methods import checked
+from unlearnd.learning.convex import checked, preconditioners
 from unlearnd.schemas.errors import ConfigError
 
 
@@ -151,8 +151,6 @@ def test_accuracy_follows_epsilon_at_a_fixed_tolerance(sample):
     assert low + 0.05 < middle < high - 0.01
 
 
-def test_the_encoder_loads_without_the_solvers():
-    code = (
-        "import sys, unlearnd.learning.features; sys.exit('unlearnd.learning.model' in sys.modules)"
-    )
+def test_predicting_loads_without_the_solvers():
+    code = "import sys, unlearnd.client.model; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

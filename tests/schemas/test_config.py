@@ -1,7 +1,7 @@
 import pytest
 
 from support.service import small_models
-from unlearnd.schemas.config_file import load_config, parse_config
+from unlearnd.client.config_file import load_config, parse_config
 from unlearnd.schemas.errors import ConfigError
 
 GOOD = small_models("m")

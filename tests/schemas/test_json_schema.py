@@ -12,12 +12,12 @@ from support import adult
 from support.events import add, delete, drop, forget, publish
 from support.memory import MemoryService
 from support.service import small_models
+from unlearnd.cli.json_schema import json_schemas
+from unlearnd.client.config_file import parse_config
 from unlearnd.schemas.config import Config, KafkaConfig, ModelConfig, Privacy, Source
-from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import BadEvent, decode_event
 from unlearnd.schemas.features import Feature, Label
-from unlearnd.schemas.json_schema import json_schemas
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
@@ -42,7 +42,7 @@ def documented(language, pages=PAGES):
 def test_the_committed_files_are_current():
     committed = {file.name: json.loads(file.read_text()) for file in (DOCS / "schemas").iterdir()}
     current = json.loads(json.dumps(json_schemas()))
-    assert committed == current, "run: python -m unlearnd.schemas.json_schema docs/schemas"
+    assert committed == current, "run: python -m unlearnd.cli.json_schema docs/schemas"
 
 
 def test_real_outputs_are_valid():

@@ -7,10 +7,10 @@ import pytest
 import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from unlearnd.engine.drafts import Named, Notary
+from unlearnd.engine.documents import Documents, VersionReference
 from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.errors import UnlearndError
-from unlearnd.schemas.journal import OpenRequest
+from unlearnd.schemas.journal import Definition, OpenRequest
 from unlearnd.schemas.outputs import Guarantee, as_published, decode_output
 from unlearnd.schemas.signing import Forgery, Keyring, Secrets
 
@@ -29,7 +29,8 @@ def receipt(keyring, request="r", delta=1e-5):
     asked = OpenRequest(
         op="delete", request=request, target="ab", removed=1, received_at=1, erase_by=2
     )
-    return Notary("m", guarantee, keyring).receipt(asked, 1, Named(1)).data
+    documents = Documents("m", Definition(None, guarantee), keyring)
+    return msgspec.json.encode(keyring.sign(documents.receipt(asked, 1, VersionReference(1))))
 
 
 def test_the_signature_is_over_rfc_8785_whatever_the_text():

@@ -11,8 +11,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 
 from unlearnd.cli.main import main
-from unlearnd.engine.drafts import Draft
-from unlearnd.engine.erasure import Debts
+from unlearnd.engine.jobs import Noise
+from unlearnd.engine.ledger import Ledger
 from unlearnd.engine.shard import Shard
 from unlearnd.workers import catalog, sqlite_journal
 from unlearnd.workers.storage.witness import Witness
@@ -20,8 +20,8 @@ from unlearnd.workers.storage.witness import Witness
 # Between them, these lie on both sides of every durable step.
 SHARED = {
     "applied": (Shard, "apply"),
-    "noised": (Draft, "render"),
-    "erased": (Debts, "discharge"),
+    "noised": (Noise, "_task"),
+    "erased": (Ledger, "finish_erasure"),
 }
 EMBEDDED = SHARED | {
     "written": (catalog, "_insert"),

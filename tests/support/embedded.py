@@ -8,7 +8,7 @@ import subprocess
 from contextlib import closing, contextmanager, suppress
 
 from support.needs import missing, program
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 from unlearnd.workers.embedded import embedded_service
 
 

@@ -1,11 +1,12 @@
-"""The engine on a journal in memory, with a clock that the test moves."""
+"""A shard on a journal in memory. The test moves the clock, and says when versions are made."""
 
 import json
+import secrets
 
-from unlearnd.engine.replay import publish_due
+from unlearnd.client.config_file import parse_config
+from unlearnd.engine.schedule import version_due_at
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Message, Shard
-from unlearnd.engine.terms import Terms
-from unlearnd.schemas.config_file import parse_config
 from unlearnd.schemas.signing import Keyring, Secrets
 
 
@@ -21,8 +22,9 @@ class MemoryService:
     def restart(self, config=None):
         """Lose all memory and start from the journal, perhaps with another config (TOML)."""
         self._config = config or self._config
-        terms = Terms(parse_config(self._config), self.keyring, seed=self._seed)
-        self.shard = Shard(terms, self.entries, self.now)
+        config = parse_config(self._config)
+        settings = ServiceSettings(config, self.keyring, secrets.token_hex, self._seed)
+        self.shard = Shard(settings, self.entries, self.now)
         self.commit()
 
     def send(self, *events):
@@ -34,18 +36,37 @@ class MemoryService:
     def wait(self, seconds=1):
         """Let time pass, and return the versions and receipts that fall due."""
         self.now += seconds
-        publish_due(self.shard, self.now, self.now)
+        for model in self.shard.models.values():
+            model.follow_clock(self.now)
+            if version_due_at(model.ledger) <= self.now:
+                model.ledger.publish(self._begin_version(model).run().result, self.now)
         return self.commit()
 
+    def begin_version(self):
+        """Start a version of model "m", and return what finishes it."""
+        model = self.shard.models["m"]
+        job = self._begin_version(model)
+
+        def finish():
+            model.ledger.publish(job.run().result, self.now)
+            return self.commit()
+
+        return finish
+
+    def _begin_version(self, model):
+        return model.begin_version(self.shard.ledger.position, self.now)
+
     def erase(self):
-        """Do the eraser's part, and return its statements."""
+        """Take the erasures that are due as done, and return their statements."""
         for model in self.shard.models.values():
-            if debt := model.releases.debts.claim(self.now):
-                model.releases.debts.discharge(debt, ("memory",), self.now)
+            model.follow_clock(self.now)
+            if erasure := model.ledger.claim_erasure(self.now):
+                model.ledger.finish_erasure(erasure, ("memory",), self.now)
         return self.commit()
 
     def commit(self):
         commit = self.shard.take_commit()
+        commit.sign(self.keyring)
         for key, value in commit.entries.items():
             if value is None:
                 self.entries.pop(key, None)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unlearnd.schemas.config_file import parse_config
+from unlearnd.client.config_file import parse_config
 
 JOBS = ["cook", "nurse", "clerk", "pilot", "judge", "miner"]
 LABELS = {

@@ -15,6 +15,5 @@ def trained_release(config, records):
         label=config.label,
         features=config.columns,
         guarantee=learner.guarantee,
-        loss=config.loss,
-        coefficients=learner.release(),
+        **learner.release_fields(),
     )

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.processes import eventually, free_port
 from unlearnd.client import connect
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 from unlearnd.schemas.signing import Keyring
 from unlearnd.workers.embedded import embedded_service
 from unlearnd.workers.kafka.worker import kafka_service

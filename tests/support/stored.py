@@ -13,7 +13,7 @@ from aiokafka.admin import NewTopic
 
 from support.memory import MemoryService
 from support.topics import administer
-from unlearnd.schemas.config_file import load_config
+from unlearnd.client.config_file import load_config
 from unlearnd.schemas.signing import Keyring
 from unlearnd.workers.kafka.settings import wanted_settings
 from unlearnd.workers.secrets_file import read_secrets

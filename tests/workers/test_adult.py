@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from support import adult
 from support.service import serving_here
 from unlearnd.client import Model
-from unlearnd.learning.features import Encoder
+from unlearnd.learning.encoding.encoder import Encoder
 from unlearnd.schemas.outputs import decode_output, release_hash
 
 DELETIONS = 5000

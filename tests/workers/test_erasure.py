@@ -90,8 +90,8 @@ def test_nothing_of_the_deleted_is_left_on_any_disk(deploy, either_quick_broker)
 async def secret_state(service):
     """The bits of the secret parameters."""
     hosted = service.agents.models["m"]
-    async with hosted.turn:
-        return await hosted.catch_up(lambda: hosted.model.learner.model.secret().tobytes())
+    await hosted.until_idle()
+    return hosted.model.learner.model.secret().tobytes()
 
 
 async def test_after_erasure_the_secret_equals_that_of_a_fresh_start(deploy, either_quick_broker):
@@ -148,7 +148,7 @@ async def test_a_shard_that_moves_away_leaves_no_secret_state_behind():
     async def use_and_leave(agents):
         shard = MemoryService(small_models("m")).shard
         async with agents.host(shard, AsyncMock()) as host:
-            await agents.submit(host, [Message([json.dumps(add(1)).encode()], time.time())])
+            await host.submit([Message([json.dumps(add(1)).encode()], time.time())])
             await asyncio.sleep(0.1)
         return weakref.ref(shard.models["m"].learner)
 

@@ -122,14 +122,19 @@ async def test_with_no_space_at_all_it_starts_and_serves(loaded, disk):
             await send(service, delete(1))
 
 
-async def test_a_commit_that_finds_the_disk_full_waits_for_room(loaded, disk):
+async def test_a_commit_that_finds_the_disk_full_waits_for_room(loaded, disk, monkeypatch):
     async with started(loaded) as service:
         await send(service, delete(0))
         await erased(service, 1)
-        async with service.agents.shards[0].intake:  # the disk fills after it is admitted
-            sending = asyncio.create_task(send(service, *map(bulky, range(-2000, 0))))
-            await asyncio.sleep(0.1)
+        host = service.agents.shards[0]
+
+        def fill_once_admitted(messages):
+            monkeypatch.undo()
             disk.leave(0)
+            return host.submit(messages)
+
+        monkeypatch.setattr(host, "submit", fill_once_admitted)
+        sending = asyncio.create_task(send(service, *map(bulky, range(-2000, 0))))
         assert (await obstacle_of(service)).cause == "disk_space"
         assert not sending.done()
         with pytest.raises(StorageError, match="no event was applied"):

@@ -162,7 +162,7 @@ async def test_healthz_fails_when_input_waits_on_a_stalled_agent(deploy):
 
 
 async def test_a_slow_solve_stalls_neither_its_own_events_nor_other_models(deploy, monkeypatch):
-    monkeypatch.setattr("unlearnd.streams.app.MAX_BACKLOG", 5)
+    monkeypatch.setattr("unlearnd.engine.agenda.MAX_BACKLOG", 5)
     deployment = deploy(small_models("m", "slow"))
     async with serving_here(deployment) as (service, url), aiohttp.ClientSession(url) as http:
         learner, solving = service.agents.models["slow"].model.learner, True

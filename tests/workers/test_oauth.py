@@ -17,9 +17,9 @@ from support.needs import java
 from support.processes import eventually, free_port
 from support.service import small_models
 from unlearnd.client import UnlearndError, Unreachable, connect
+from unlearnd.client.config_file import parse_kafka_options
 from unlearnd.client.kafka import tokens
 from unlearnd.client.kafka.security import security_settings
-from unlearnd.schemas.config_file import parse_kafka_options
 from unlearnd.schemas.errors import ConfigError
 
 BEARER = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}

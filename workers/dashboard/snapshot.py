@@ -4,6 +4,7 @@ import socket
 
 import msgspec
 
+from unlearnd.learning.families import family_of
 from unlearnd.schemas.outputs import Guarantee, Rejection, Release
 from unlearnd.schemas.status import Status
 from unlearnd.schemas.times import seconds
@@ -19,6 +20,7 @@ class Focus(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     classifies: bool
+    exact: bool  # its family unlearns exactly
     guarantee: Guarantee | None  # of the release that is being served
     rule: str | None
     charts: Charts | None  # only the worker that holds the model has them
@@ -48,8 +50,8 @@ async def take_snapshot(
         status=status,
         worker=socket.gethostname(),
         ready=service.ready(),
-        stalled=service.agents.watchdog.longest_wait > seconds(service.terms.config.stall_after),
-        erase_within=service.terms.erase_within,
+        stalled=service.agents.watchdog.longest_wait > seconds(service.settings.config.stall_after),
+        erase_within=service.settings.erase_within,
         focus=_focus(service, history, focus.name, span) if focus else None,
         proofs=[msgspec.Raw(data) for data in await service.catalog.receipts(_ROWS)],
         # This one is how a client learns that its adds to a private model are in.
@@ -58,11 +60,12 @@ async def take_snapshot(
 
 
 def _focus(service: Service, history: History, name: str, span: str) -> Focus:
-    config, latest = service.terms.config.models.get(name), service.catalog.latest.get(name)
+    config, latest = service.settings.config.models.get(name), service.catalog.latest.get(name)
     release = latest.output if latest and isinstance(latest.output, Release) else None
     return Focus(
         name=name,
         classifies=bool(config and config.label.classes),
+        exact=bool(config and family_of(config.method).exact),
         guarantee=release.guarantee if release else None,
         rule=release.rule.text if release and release.rule else None,
         charts=chart(history.readings(name, span)) if name in service.agents.models else None,

@@ -21,7 +21,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
 from unlearnd.engine.model import learner_for
-from unlearnd.engine.terms import Terms
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.events import pack
 from unlearnd.schemas.outputs import Rejection
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
@@ -55,14 +55,14 @@ Own = Callable[[int, Claim], Awaitable[None]]
 @dataclass(frozen=True)
 class Feeds:
     cluster: Cluster
-    terms: Terms
+    settings: ServiceSettings
     relay: Relay
 
     async def beside(self, own: Own, partition: int, claim: Claim) -> None:
         """Own a partition, and meanwhile follow the feeds of its models."""
         async with task_group() as tasks:
-            for model, config in self.terms.config.models.items():
-                if config.source and self.terms.partition_of(model) == partition:
+            for model, config in self.settings.config.models.items():
+                if config.source and self.settings.partition_of(model) == partition:
                     follow = partial(self._follow, model, config.source.topic, claim)
                     tasks.create_task(keep_running(f"the feed of {model}", follow))
             await own(partition, claim)
@@ -73,7 +73,9 @@ class Feeds:
             enter = stack.enter_async_context
             admin = await enter(self.cluster.admin())
             partitions = await _await_topic(admin, model, topic)
-            places = Places(self.cluster, admin, model, self.terms.partition_of(model), partitions)
+            places = Places(
+                self.cluster, admin, model, self.settings.partition_of(model), partitions
+            )
             await claim(None)  # a worker that slept through a rebalance must not fence the owner
             producer = await enter(
                 self.cluster.producer(
@@ -112,7 +114,10 @@ class _Feed:
         self._consumer = consumer
         self._producer = producer
         self._keeper = keeper
-        config, check = feeds.terms.config.models[model], learner_for(model, feeds.terms).encode
+        config, check = (
+            feeds.settings.config.models[model],
+            learner_for(model, feeds.settings).encode,
+        )
         self._translator = Translator(model, config, check)
         self._at: dict[TopicPartition, Place] = {}
         self._compaction = Compaction(math.inf)

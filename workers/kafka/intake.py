@@ -18,7 +18,6 @@ from unlearnd.engine.shard import Applied, Message, Shard
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import split_message
 from unlearnd.schemas.topics import FORWARDED_HEADER
-from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedShard
 from unlearnd.workers.kafka.group import Claim
 from unlearnd.workers.kafka.journal import KafkaJournal
@@ -56,7 +55,7 @@ class Intake:
         shard.seek(tp.partition, position := start if position is None else position)
         self.consumer.seek(tp, position)
 
-    async def feed(self, agents: Agents, host: HostedShard) -> None:
+    async def feed(self, host: HostedShard) -> None:
         """One batch commits while the next is applied; fetching waits for that, bounding memory."""
         tp, consumer = self.tp, self.consumer
         committing: asyncio.Task[Applied] | None = None
@@ -65,7 +64,7 @@ class Intake:
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
             for messages in _batches(records):
-                previous, committing = committing, host.spawn(agents.submit(host, messages))
+                previous, committing = committing, host.spawn(host.submit(messages))
                 if previous:
                     await previous
 
@@ -78,7 +77,7 @@ class Intake:
             await journal.heartbeat(self.tp.partition)
             await asyncio.sleep(period / 2)
             position = host.shard.position(self.tp.partition) or 0
-            await host.flush()
+            await host.commit()
             try:
                 await persist(partial(admin.delete_records, {self.tp: RecordsToDelete(position)}))
                 purged_at = time.monotonic()

@@ -100,13 +100,12 @@ class KafkaJournal:
         host = self._host()
         if not (deleted := host.shard.deleted_among(valued)):
             return
-        await host.flush()
+        await host.commit()
         deleted -= await self._readback.keys_since(self._own(self._topics.journal), end)
         if deleted:
             log.warning("deleting again what a replica has missed: %d record(s)", len(deleted))
             self._deleted_again += 1
-            host.shard.delete_again(deleted)
-            await host.flush()
+            await host.commit(delete_again=list(deleted))
 
     async def _repeat_a_version(self) -> None:
         """The heartbeat of the models topic: the same bytes again, so no new noise."""

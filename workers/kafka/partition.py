@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -13,10 +12,9 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
-from unlearnd.engine.terms import Terms
 from unlearnd.schemas.errors import DamagedJournal
-from unlearnd.schemas.times import stamp
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedShard
 from unlearnd.workers.kafka.group import Claim
@@ -32,7 +30,7 @@ _REST_AFTER_DAMAGE = 10.0  # seconds; by then another replica may lead
 @dataclass(frozen=True)
 class PartitionRunner:
     cluster: Cluster
-    terms: Terms
+    settings: ServiceSettings
     readback: Readback
     agents: Agents
     peers_agree: Callable[[], Awaitable[bool]]  # whether all workers declare our columns
@@ -71,7 +69,12 @@ class PartitionRunner:
             hosted = partial(self.agents.shards.__getitem__, partition)
             journal = KafkaJournal(self.cluster, producer, partition, self.readback, hosted)
             shard = await asyncio.to_thread(
-                Shard, self.terms, await journal.restore(), time.time(), partition, erase_leftovers
+                Shard,
+                self.settings,
+                await journal.restore(),
+                time.time(),
+                partition,
+                erase_leftovers,
             )
             intake = await self._open(stack, partition, shard)
             admin = await enter(self.cluster.admin())
@@ -84,7 +87,9 @@ class PartitionRunner:
             log.log(level, "took partition %d in %.1f s: %s", partition, took, models)
             async with task_group() as tasks:
                 failure = tasks.create_task(host.until_failure())
-                await self._await_removal(shard)
+                await host.reopen_due.wait()
+                while not await self.peers_agree():
+                    await asyncio.sleep(self.readback.delays.heartbeat)
                 failure.cancel()
 
     async def _open(self, stack: AsyncExitStack, partition: int, shard: Shard) -> Intake:
@@ -97,12 +102,12 @@ class PartitionRunner:
     def _start(
         self, intake: Intake, admin: Any, host: HostedShard, journal: KafkaJournal, claim: Claim
     ) -> None:
-        host.spawn(intake.feed(self.agents, host))
+        host.spawn(intake.feed(host))
         host.spawn(intake.purge(admin, host, journal, claim, self.readback.delays.heartbeat))
 
     async def _follow_added(self, admin: Any, host: HostedShard, journal: KafkaJournal) -> None:
         """Partitions that are added to the events topic are shared out among the first ones."""
-        replicas, step = self.readback.replicas, self.terms.partitions
+        replicas, step = self.readback.replicas, self.settings.partitions
         partition = host.shard.partition + step
         async with AsyncExitStack() as stack:
             while True:
@@ -117,27 +122,3 @@ class PartitionRunner:
                 intake = await self._open(stack, partition, host.shard)
                 self._start(intake, admin, host, journal, claim=lambda _: asyncio.sleep(0))
                 partition += step
-
-    async def _await_removal(self, shard: Shard) -> None:
-        """Wait until some stored column is due for erasure, and no worker declares it."""
-        due = math.inf
-        for name, model in shard.models.items():
-            for column in model.leftovers.columns:
-                due = min(due, at := model.leftovers.due_at(column))
-                if at == math.inf:
-                    log.warning(
-                        "%s: the feature %r is newer than this worker's config, so its values are "
-                        "kept unused; restart the worker with the current config",
-                        name,
-                        column,
-                    )
-                else:
-                    log.info(
-                        "%s: the feature %r is not in the config; its values are erased after %s, "
-                        "once all workers have this config",
-                        name,
-                        column,
-                        stamp(at),
-                    )
-        while time.time() < due or not await self.peers_agree():
-            await asyncio.sleep(self.readback.delays.heartbeat)

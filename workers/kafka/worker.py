@@ -12,9 +12,10 @@ from unlearnd.client.errors import Unreachable
 from unlearnd.client.kafka.cluster import Cluster, partition_of
 from unlearnd.client.kafka.producer import EventProducer
 from unlearnd.engine.model import learner_for
-from unlearnd.engine.terms import Terms
+from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.events import new_request
 from unlearnd.schemas.signing import Keyring
 from unlearnd.streams.app import Agents
 from unlearnd.streams.relay import Relay
@@ -50,9 +51,17 @@ async def kafka_service(
     except (KafkaError, TimeoutError) as error:
         raise Unreachable(f"cannot check the topics ({type(error).__name__}); try again") from None
     home = partial(partition_of, partitions=partitions)
-    terms = Terms(config, keyring, partitions, home, delays.total, config_read_at=config_read_at)
+    settings = ServiceSettings(
+        config,
+        keyring,
+        new_request,
+        partitions=partitions,
+        partition_of=home,
+        purge_seconds=delays.total,
+        config_read_at=config_read_at,
+    )
     for name in config.models:  # a bad section should stop us now, not when its model moves here
-        learner_for(name, terms)
+        learner_for(name, settings)
 
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -62,12 +71,14 @@ async def kafka_service(
         outputs = OutputFollower(cluster, reader, offsets, catalog)
         events = await enter(aclosing(EventProducer(cluster, partitions)))
         agents = Agents(config.kafka.prefix)
-        feeds = Feeds(cluster, terms, Relay(agents))
+        feeds = Feeds(cluster, settings, Relay(agents))
         await enter(agents)
         replicas, group = Replicas(cluster, delays), Group(cluster, config)
         true_ends = await enter(cluster.consumer(isolation_level="read_uncommitted"))
         readback = Readback(cluster, delays, replicas, await enter(cluster.admin()), true_ends)
-        runner = PartitionRunner(cluster, terms, readback, agents, group.agrees, skip_lost_events)
+        runner = PartitionRunner(
+            cluster, settings, readback, agents, group.agrees, skip_lost_events
+        )
         jobs: dict[str, Callable[[], Awaitable[None]]] = {
             "the consumer group": partial(group.run, partial(feeds.beside, runner.run)),
             "the index of outputs": outputs.run,
@@ -81,7 +92,7 @@ async def kafka_service(
 
         yield Service(
             mode="kafka",
-            terms=terms,
+            settings=settings,
             agents=agents,
             catalog=catalog,
             accept=events.send,

@@ -12,10 +12,10 @@ import pytest
 from pyarrow import parquet
 
 from unlearnd.client.files import FileError, ReadOptions, needed_columns, open_table, read_rows
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.schemas.features import Feature, Label
 
-CONFIG = ModelConfig(
+CONFIG = ConvexConfig(
     loss="logistic",
     id="id",
     subject="who",

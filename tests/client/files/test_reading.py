@@ -12,10 +12,10 @@ import pytest
 from pyarrow import parquet
 
 from unlearnd.client.files import FileError, ReadOptions, needed_columns, open_table, read_rows
-from unlearnd.schemas.config import ModelConfig
+from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.schemas.features import Feature, Label
 
-CONFIG = ModelConfig(
+CONFIG = ConvexConfig(
     loss="logistic",
     id="id",
     label=Label(column="ok", classes=("no", "yes")),
@@ -188,7 +188,7 @@ def test_an_unreadable_file_says_why(read, content, message):
 
 
 def test_quotes_in_a_tsv_file_never_swallow_rows(read):
-    config = ModelConfig(loss="logistic", label=CONFIG.label, features={"text": Feature(text=8)})
+    config = ConvexConfig(loss="logistic", label=CONFIG.label, features={"text": Feature(text=8)})
     texts = ['"Hi" she said', '"opens', "plain", 'closes"', '"never closed', "last"]
     content = 'ok\ttext\nno\t"two\nlines"\n' + "".join(f"yes\t{text}\n" for text in texts)
     records, problems = read(content, config, "sms.tsv.gz")

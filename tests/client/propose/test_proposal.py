@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from support.releases import trained_release
+from unlearnd.client.config_file import parse_config
 from unlearnd.client.files import FileError, open_table
 from unlearnd.client.model import Model
 from unlearnd.client.propose import propose
-from unlearnd.schemas.config_file import parse_config
 
 
 @pytest.fixture

@@ -14,30 +14,30 @@ from unlearnd.learning.audit.exposure import measure_exposure
 from unlearnd.learning.audit.noise import check_noise
 from unlearnd.learning.audit.recording import record_noise
 from unlearnd.learning.audit.reference import optimum
-from unlearnd.learning.audit.run import build_lab, run_audit
+from unlearnd.learning.audit.run import run_audit, set_up_audit
 from unlearnd.learning.audit.tradeoffs import measure_tradeoffs
-from unlearnd.learning.convex import ConvexLearner
-from unlearnd.learning.losses import build_loss
-from unlearnd.learning.methods import METHODS
-from unlearnd.learning.model import ConvexModel
-from unlearnd.learning.noise import Noise, gaussian_sigma
-from unlearnd.learning.objective import Objective
+from unlearnd.learning.convex.learner import ConvexLearner
+from unlearnd.learning.convex.losses import build_loss
+from unlearnd.learning.convex.methods import METHODS
+from unlearnd.learning.convex.model import ConvexModel
+from unlearnd.learning.convex.noise import Noise, gaussian_sigma
+from unlearnd.learning.convex.objective import Objective
 
 PRIVACY = "{ epsilon = 1.0, delta = 1e-6, releases = 10, records = 400 }"
 
 
-def lab(loss="logistic", records=400, seconds=1e9, **settings):
+def setup(loss="logistic", records=400, seconds=1e9, **settings):
     config = people.config(loss, **settings)
-    return build_lab(config, people.records(records), time.process_time, seconds, seed=0)
+    return set_up_audit(config, people.records(records), time.process_time, seconds, seed=0)
 
 
-def attack(lab):
-    recording = record_noise(lab)
-    return epsilon.attack(lab, recording), check_noise(recording)
+def attack(setup):
+    recording = record_noise(setup)
+    return epsilon.attack(setup, recording), check_noise(recording)
 
 
-def exposures_of(lab):
-    return measure_exposure(lab, record_noise(lab))
+def exposures_of(setup):
+    return measure_exposure(setup, record_noise(setup))
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def tenth_of_the_noise(monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_stays_under_its_promise(method):
-    test, noise = attack(lab(method=method, l2=0.02, noise=0.02, records=100))
+    test, noise = attack(setup(method=method, l2=0.02, noise=0.02, records=100))
     assert test.bound.epsilon < 1 < test.if_deletion_ignored
     assert test.passed
     assert noise.passed
@@ -71,7 +71,7 @@ def test_every_method_stays_under_its_promise(method):
     ("loss", "scope"), [*((loss, "one") for loss in people.LABELS), ("logistic", "all")]
 )
 def test_the_attack_comes_near_the_promise_and_no_further(loss, scope):
-    test, _ = attack(lab(loss, l2=1e-3, scope=scope))
+    test, _ = attack(setup(loss, l2=1e-3, scope=scope))
     assert 0.2 < test.distance <= 1
     assert test.bound.assumption_free <= test.bound.epsilon < 1 < test.if_tenth_of_noise
 
@@ -79,7 +79,7 @@ def test_the_attack_comes_near_the_promise_and_no_further(loss, scope):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.usefixtures("ignoring_deletions")
 def test_ignoring_deletions_is_caught(method):
-    cheating = lab(method=method, l2=0.02, noise=0.02, records=100)
+    cheating = setup(method=method, l2=0.02, noise=0.02, records=100)
     test, _ = attack(cheating)
     assert test.bound.epsilon > 1
     assert not test.passed
@@ -89,7 +89,7 @@ def test_ignoring_deletions_is_caught(method):
 @pytest.mark.parametrize("scope", ["one", "all"])
 @pytest.mark.usefixtures("tenth_of_the_noise")
 def test_a_tenth_of_the_noise_is_caught(scope):
-    test, noise = attack(lab(scope=scope))
+    test, noise = attack(setup(scope=scope))
     assert test.bound.epsilon >= test.bound.assumption_free > 1
     assert not test.passed
     assert noise.measured == pytest.approx(0.01, rel=0.03)
@@ -98,13 +98,13 @@ def test_a_tenth_of_the_noise_is_caught(scope):
 
 def test_a_release_that_skips_the_noise_is_caught(monkeypatch):
     monkeypatch.setattr(ConvexModel, "release", ConvexModel.secret)
-    test, noise = attack(lab(scope="one"))
+    test, noise = attack(setup(scope="one"))
     assert (noise.measured, noise.passed, test.passed) == (0, False, False)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax", "huber"])
 def test_a_private_models_releases_together_are_held_to_what_its_noise_hides(loss):
-    private = lab(loss, privacy=PRIVACY)
+    private = setup(loss, privacy=PRIVACY)
     distances, (test, noise) = measure_distances(private), attack(private)
     assert (distances.passed, test.passed, noise.passed) == (True, True, True)
     hidden = 0.999 * noise.needed / get_sigma_gaussian(1, 1e-5)
@@ -115,7 +115,7 @@ def test_a_private_models_releases_together_are_held_to_what_its_noise_hides(los
 
 @pytest.mark.usefixtures("ignoring_deletions")
 def test_a_private_model_must_keep_each_release_within_its_cap():
-    cheating = lab(privacy=PRIVACY)
+    cheating = setup(privacy=PRIVACY)
     distances, (test, _) = measure_distances(cheating), attack(cheating)
     assert distances.largest > 1
     assert test.largest > 1
@@ -126,7 +126,7 @@ def test_all_noise_comes_from_the_learners_releases(monkeypatch):
     calls, add, release = Counter(), Noise.add, ConvexLearner.release
     monkeypatch.setattr(Noise, "add", lambda *given: calls.update(["noise"]) or add(*given))
     monkeypatch.setattr(ConvexLearner, "release", lambda me: calls.update(["out"]) or release(me))
-    run_audit(lab(seconds=0, privacy=PRIVACY), lambda step: None)
+    run_audit(setup(seconds=0, privacy=PRIVACY), lambda step: None)
     assert calls["noise"] == calls["out"] > 0
 
 
@@ -142,7 +142,7 @@ def test_the_bound_is_rarely_wrong_at_the_edge_of_the_promise():
 
 @pytest.mark.parametrize("loss", people.LABELS)
 def test_a_record_is_rebuilt_at_tiny_noise(loss):
-    influential = exposures_of(lab(loss, noise=1e-6, l2=1e-3))[-2]
+    influential = exposures_of(setup(loss, noise=1e-6, l2=1e-3))[-2]
     assert (influential.influential, influential.releases) == (True, 1)
     assert influential.similarity > 0.99
     assert influential.identified.rate > 0.9
@@ -152,7 +152,7 @@ def test_a_record_is_rebuilt_at_tiny_noise(loss):
 
 @pytest.mark.parametrize("loss", ["logistic", "huber"])
 def test_with_privacy_the_rebuilding_falls_to_chance(loss):
-    exposures = exposures_of(lab(loss, noise=1e-6, privacy=PRIVACY))
+    exposures = exposures_of(setup(loss, noise=1e-6, privacy=PRIVACY))
     assert [exposure.releases for exposure in exposures] == [1, 5, 1, 5]
     for exposure in exposures:
         for rate in exposure.identified, exposure.membership:
@@ -161,21 +161,21 @@ def test_with_privacy_the_rebuilding_falls_to_chance(loss):
 
 
 def test_the_tradeoffs_start_with_the_config_and_show_what_noise_costs():
-    tradeoffs = measure_tradeoffs(lab(l2=1e-3))
+    tradeoffs = measure_tradeoffs(setup(l2=1e-3))
     own, louder, quieter = tradeoffs.settings[:3]
     assert (own.l2, own.noise, louder.noise, len(tradeoffs.settings)) == (1e-3, 0.1, 1, 12)
     assert tradeoffs.constant_guess < louder.score < quieter.score
 
 
 def test_the_time_limit_leaves_the_fewest_rounds():
-    hurried = lab(seconds=0)
+    hurried = setup(seconds=0)
     assert len(measure_distances(hurried).deletions) == 2
     assert attack(hurried)[0].attempts == len(measure_tradeoffs(hurried).settings) == 1
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax", "ridge"])
 def test_the_reference_agrees_with_scikit_learn(loss):
-    _, X, y = lab(loss).records
+    _, X, y = setup(loss).records
     peer = LogisticRegression(C=1 / 0.04, fit_intercept=False, solver="newton-cg", tol=1e-12)
     expected = (Ridge(0.04, fit_intercept=False) if loss == "ridge" else peer).fit(X, y).coef_
     found = optimum(Objective(build_loss(loss, 3), 1e-4, X, y, len(y)))

@@ -3,8 +3,9 @@ import hashlib
 import msgspec
 import pytest
 
+from unlearnd.learning.littlestone.config import RuleConfig
 from unlearnd.learning.littlestone.learner import RuleLearner
-from unlearnd.schemas.config import ModelConfig, Privacy
+from unlearnd.schemas.config import Privacy
 from unlearnd.schemas.features import Feature, Label
 from unlearnd.schemas.outputs import FORMAT, Release, decode_output
 
@@ -16,7 +17,7 @@ class Model:
         self, features, *, epsilon=1.0, delta=1e-6, releases=1, per_subject=None, seed=0, **settings
     ):
         settings.setdefault("label", Label(column="y", classes=(0, 1)))
-        self.config = ModelConfig(
+        self.config = RuleConfig(
             method="littlestone",
             features={name: Feature(**keys) for name, keys in features.items()},
             privacy=Privacy(

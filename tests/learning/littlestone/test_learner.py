@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from support import adult
+from unlearnd.client.config_file import parse_config
 from unlearnd.learning.learner import Uncertified
+from unlearnd.learning.littlestone.config import RuleTable
 from unlearnd.learning.littlestone.learner import RuleLearner
-from unlearnd.learning.littlestone.predict import predict_rule
-from unlearnd.schemas.config import RuleTable
-from unlearnd.schemas.config_file import parse_config
+from unlearnd.learning.littlestone.predictor import predict_rule
 from unlearnd.schemas.errors import ConfigError, RecordError
 from unlearnd.schemas.features import Label
 

@@ -4,9 +4,9 @@ from datetime import date
 
 import pytest
 
-from unlearnd.learning.littlestone.predict import predict_rule
+from unlearnd.learning.littlestone.config import RuleTable
+from unlearnd.learning.littlestone.predictor import predict_rule
 from unlearnd.learning.littlestone.table import read_table
-from unlearnd.schemas.config import RuleTable
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature
 

@@ -46,10 +46,10 @@ function deletionTime({ charts, lines, live }) {
   };
 }
 
-function distance({ model, charts, lines, live }) {
+function distance({ model, focus, charts, lines, live }) {
   if (!charts || !model.method) return null;
   const title = "Certified distance";
-  if (model.method === "littlestone") {
+  if (focus.exact) {
     const note = "A rule is drawn from exact counts, so a deletion leaves nothing to bound.";
     return { title, value: "Exact", note, ring: { share: 1, label: "0", caption: "distance" } };
   }
@@ -120,9 +120,9 @@ function budget({ model: { privacy, spent } }) {
   };
 }
 
-function steadyStateError({ model, charts, lines, live }) {
+function steadyStateError({ focus, charts, lines, live }) {
   if (!charts) return null;
-  const rule = model.method === "littlestone";
+  const rule = focus.exact;
   const format = rule ? percent : figure;
   return {
     title: "Steady-state error",

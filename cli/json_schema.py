@@ -1,0 +1,87 @@
+"""JSON Schemas of the events, the outputs and the config, made from their types.
+
+To write them: `python -m unlearnd.cli.json_schema docs/schemas`.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from unlearnd.learning.families import FAMILIES
+from unlearnd.schemas.config import NAME, Config
+from unlearnd.schemas.events import Event
+from unlearnd.schemas.features import KINDS
+from unlearnd.schemas.outputs import FORMAT, Output
+
+JsonSchema = dict[str, Any]
+
+# Rules of `__post_init__`, which the types cannot show.
+_EXACTLY_ONE = {
+    "Delete": ("id", "target"),
+    "Forget": ("subject", "target"),
+    "Feature": KINDS,
+    "Label": ("classes", "range"),
+}
+_DURATION = r"^\s*\d+(\.\d+)? ?(ms|s|m|h|d)\s*$"
+_DURATIONS = {
+    "Config": ("erase_within", "suppress_for", "stall_after"),
+    "KafkaConfig": ("session_timeout", "retention_check_interval", "cleaner_backoff"),
+    "ModelConfig": ("publish_every",),
+}
+
+
+def json_schemas() -> dict[str, JsonSchema]:
+    """By file name."""
+    return {"events.json": _events(), "outputs.json": _outputs(), "config.json": _config()}
+
+
+def _events() -> JsonSchema:
+    schema = _schema(Event, "An unlearnd message: one event, or an array of them")
+    schema["$defs"]["Event"] = {key: schema.pop(key) for key in ("anyOf", "discriminator")}
+    event = {"$ref": "#/$defs/Event"}
+    return schema | {"anyOf": [event, {"type": "array", "items": event}]}
+
+
+def _outputs() -> JsonSchema:
+    schema = _schema(Output, "An unlearnd output")
+    for definition in schema["$defs"].values():
+        if "format" in definition["properties"]:
+            definition["properties"]["format"]["const"] = FORMAT
+    return schema
+
+
+def _config() -> JsonSchema:
+    schema = _schema(Config, "unlearnd.toml")
+    definitions = schema["$defs"]
+    section = definitions["ModelConfig"]["properties"]
+    for family in FAMILIES:  # a key of another family draws only a warning
+        own = _schema(family.config, "")["$defs"]
+        section |= own.pop(family.config.__name__)["properties"]
+        definitions |= own
+    section["method"]["enum"] = sorted(method for family in FAMILIES for method in family.methods)
+    for name, definition in definitions.items():
+        definition["additionalProperties"] = False
+        for key in _DURATIONS.get(name, ()):
+            definition["properties"][key]["pattern"] = _DURATION
+    name_rule = {"pattern": f"^{NAME.pattern}$"}
+    definitions["Config"]["properties"]["models"]["propertyNames"] = name_rule
+    definitions["KafkaConfig"]["properties"]["prefix"] |= name_rule
+    return schema
+
+
+def _schema(shape: Any, title: str) -> JsonSchema:
+    schema = msgspec.json.schema(shape)
+    for name, definition in schema["$defs"].items():
+        if keys := _EXACTLY_ONE.get(name):
+            definition["oneOf"] = [
+                {"required": [key], "properties": {key: {"not": {"type": "null"}}}} for key in keys
+            ]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title, **schema}
+
+
+if __name__ == "__main__":
+    for file, content in json_schemas().items():
+        Path(sys.argv[1], file).write_text(json.dumps(content, indent=2) + "\n")

@@ -1,0 +1,98 @@
+"""Which job a model's learner does next. It does one at a time."""
+
+import math
+
+from unlearnd.engine import schedule
+from unlearnd.engine.erasure import Round
+from unlearnd.engine.inputs import Now
+from unlearnd.engine.jobs import Job, JobDone, MeasureError, MeasureRetraining, Noise, Retrain
+from unlearnd.engine.model import Model
+
+MAX_BACKLOG = 50_000  # changes and requests that may queue behind a job before events wait too
+_MEASURE_EVERY = 1.0  # seconds, at least
+_MEASURING_SHARE = 0.02  # of the learner's time, since its steps queue during a measurement
+
+
+class Agenda:
+    def __init__(self, model: Model, now: Now, live: bool) -> None:
+        self.running: Job | None = None
+        self.version_due_since: float | None = None  # set until that version is durable
+        self._model = model
+        self._live = live
+        self._version_staged = False  # the next version waits until this one is durable
+        self._rounds_waiting: list[Round] = []  # for a retraining to start
+        self._rounds_running: list[Round] = []
+        self._measure_at = now.uptime + _MEASURE_EVERY
+        self._error_is_stale = True
+        self._records_when_timed = len(model.dataset)
+        if not live:
+            model.ledger.start_period(now.wall)
+
+    @property
+    def overloaded(self) -> bool:
+        model = self._model
+        backlog = len(model.step.changes) + len(model.ledger.open_requests)
+        return backlog > MAX_BACKLOG and (self.running is not None or self._version_staged)
+
+    def retrain_for(self, round: Round) -> None:
+        self._rounds_waiting.append(round)
+
+    def start_job(self, position: int, now: Now) -> Job | None:
+        """Versions come first. Each waits for the last one's commit, so the rest get a turn too."""
+        model = self._model
+        model.follow_clock(now.wall)
+        if due := self._version_due_at() <= now.wall:
+            self.version_due_since = self.version_due_since or now.wall
+        if self.running:
+            return None
+        if due:
+            self.running = model.begin_version(position, now.wall)
+        elif self._rounds_waiting:
+            self._rounds_running, self._rounds_waiting = self._rounds_waiting, []
+            self.running = model.job(Retrain)
+        elif measurement := self._measurement_due(now):
+            self.running = model.job(measurement)
+        elif self._live and model.step.changes:
+            self.running = model.job(Job)
+        return self.running
+
+    def finish_job(self, done: JobDone, now: Now) -> None:
+        job, self.running = self.running, None
+        assert job is not None
+        self._error_is_stale |= bool(job.step.changes) or isinstance(job, Noise)
+        match job:
+            case Noise():
+                self._model.ledger.publish(done.result, now.wall)
+                self._version_staged = True
+            case Retrain():
+                for round in self._rounds_running:
+                    round.retrained.add(self._model.name)
+            case MeasureError() | MeasureRetraining():
+                self._error_is_stale &= isinstance(job, MeasureRetraining)
+                self._measure_at = now.uptime + _MEASURE_EVERY + done.seconds / _MEASURING_SHARE
+
+    def version_is_durable(self) -> None:
+        self._version_staged, self.version_due_since = False, None
+
+    def seconds_to_next_job(self, now: Now) -> float:
+        """If nothing else happens first."""
+        if self.running:
+            return math.inf
+        return min(self._version_due_at() - now.wall, self._measure_at - now.uptime)
+
+    def _version_due_at(self) -> float:
+        return math.inf if self._version_staged else schedule.version_due_at(self._model.ledger)
+
+    def _measurement_due(self, now: Now) -> type[Job] | None:
+        """The error after each change, and the time of a retraining once the records double."""
+        if now.uptime < self._measure_at:
+            return None
+        self._measure_at = now.uptime + _MEASURE_EVERY
+        if self._error_is_stale:
+            return MeasureError
+        records = len(self._model.dataset)
+        # A pending erasure will retrain the model, and that is timed too.
+        if records > 2 * self._records_when_timed and not self._model.ledger.erasures.oldest:
+            self._records_when_timed = records
+            return MeasureRetraining
+        return None

@@ -1,0 +1,119 @@
+"""Fills in a model's versions, receipts and statements. The ledger supplies their numbers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from unlearnd.engine.journal import Encoded
+from unlearnd.learning.families import family_of
+from unlearnd.learning.learner import Uncertified
+from unlearnd.schemas.journal import Definition, OpenRequest
+from unlearnd.schemas.outputs import (
+    FORMAT,
+    MAX_RELEASE_BYTES,
+    Guarantee,
+    Receipt,
+    Release,
+    Statement,
+    Withdrawal,
+    release_hash,
+)
+from unlearnd.schemas.signing import Keyring
+from unlearnd.schemas.times import stamp
+
+
+class NoisedModel(NamedTuple):
+    fields: dict[str, Any]  # of the release, such as its coefficients
+    guarantee: Guarantee
+
+
+class VersionReference(NamedTuple):
+    """How a receipt refers to a version. One that is not out yet has only its number."""
+
+    version: int
+    hash: str | None = None
+    guarantee: Guarantee | None = None
+
+    @classmethod
+    def of(cls, published: Encoded) -> Self:
+        version, data = published
+        assert isinstance(version, Release | Withdrawal)
+        guarantee = version.guarantee if isinstance(version, Release) else None
+        return cls(version.version, release_hash(data), guarantee)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Receipts and statements leave here unsigned. `Commit.sign` signs them."""
+
+    model: str
+    definition: Definition
+    keyring: Keyring
+
+    def version(
+        self,
+        number: int,
+        content: NoisedModel | Uncertified,
+        records: int,
+        position: int,
+        spent: int,
+    ) -> Encoded:
+        """A release or a withdrawal. A private model's shows no true count and no position."""
+        config, privacy = self.definition.config, self.definition.config.privacy
+        header: dict[str, Any] = {"format": FORMAT, "model": self.model, "version": number}
+        header |= {"spent": spent} if privacy else {"position": position}
+        if isinstance(content, Uncertified):
+            return Encoded.of(Withdrawal(**header, reason=str(content)))
+        release = Encoded.of(
+            family_of(config.method).release(
+                **header,
+                **content.fields,
+                records=privacy.records if privacy else records,
+                label=config.label,
+                features=config.columns,
+                guarantee=content.guarantee,
+            )
+        )
+        if len(release.data) <= MAX_RELEASE_BYTES:
+            return release
+        reason = f"too_large: a release may take {MAX_RELEASE_BYTES:,} bytes; use fewer parameters"
+        return Encoded.of(Withdrawal(**header, reason=reason))
+
+    def receipt(
+        self, asked: OpenRequest, sequence: int, first_without: VersionReference
+    ) -> Receipt:
+        return Receipt(
+            format=FORMAT,
+            deployment=self.keyring.deployment,
+            model=self.model,
+            sequence=sequence,
+            op=asked.op,
+            request=asked.request,
+            target=asked.target,
+            removed=asked.removed,
+            unattributed=asked.unattributed,
+            models=asked.models,
+            nonce=asked.nonce,
+            repeats=asked.repeats,
+            received_at=stamp(asked.received_at),
+            version=first_without.version,
+            release_hash=first_without.hash,
+            guarantee=first_without.guarantee or self.definition.guarantee,
+            erase_by=stamp(asked.erase_by),
+            suppressed_until=asked.suppressed_until,
+            aliases=asked.aliases,
+            as_typed=asked.as_typed,
+            key_id=self.keyring.key_id,
+            signature="",
+        )
+
+    def statement(self, through_sequence: int, stores: tuple[str, ...], now: float) -> Statement:
+        return Statement(
+            format=FORMAT,
+            deployment=self.keyring.deployment,
+            model=self.model,
+            through_sequence=through_sequence,
+            erased_at=stamp(now),
+            stores=stores,
+            key_id=self.keyring.key_id,
+            signature="",
+        )

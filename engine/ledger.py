@@ -1,0 +1,301 @@
+"""A model's ledger: its release state, its version and receipt numbers, and its pending erasures.
+
+Only this file changes a ledger. `schedule.py` reads it to say when a version is due.
+
+Without privacy, a deletion stays an *open request* until a version leaves its records out, and its
+receipt names that version. With privacy the receipt comes at once, and *promises* the next version.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import msgspec
+
+from unlearnd.engine.census import closed_requests
+from unlearnd.engine.documents import Documents, NoisedModel, VersionReference
+from unlearnd.engine.erasure import Erasures
+from unlearnd.engine.journal import Commit, Encoded
+from unlearnd.engine.leftovers import Leftovers
+from unlearnd.engine.settings import ServiceSettings
+from unlearnd.learning.learner import Uncertified
+from unlearnd.schemas.events import BadEvent, Resume
+from unlearnd.schemas.journal import (
+    LEDGER,
+    RELEASE,
+    REQUEST,
+    Census,
+    Definition,
+    ModelLedger,
+    OpenRequest,
+    PendingErasure,
+    journal_key,
+)
+from unlearnd.schemas.outputs import Output, Withdrawal, decode_output
+
+ModelEntries = Mapping[bytes, Mapping[bytes, bytes]]  # from the journal: kind -> suffix -> value
+
+
+class State(StrEnum):
+    CURRENT = "current"  # no version is owed
+    STALE = "stale"  # one is owed, when the schedule says
+    ASKED = "asked"  # one is owed at once
+    # A version is being made from the events so far. The name says what will be owed after it.
+    DRAFTING = "drafting"
+    DRAFTING_STALE = "drafting_stale"
+    DRAFTING_ASKED = "drafting_asked"
+
+
+# The states that each trigger leads from and to. In any other state it changes nothing.
+TRANSITIONS = {
+    "change": {State.CURRENT: State.STALE, State.DRAFTING: State.DRAFTING_STALE},
+    "ask": {
+        State.CURRENT: State.ASKED,
+        State.STALE: State.ASKED,
+        State.DRAFTING: State.DRAFTING_ASKED,
+        State.DRAFTING_STALE: State.DRAFTING_ASKED,
+    },
+    "cancel": {State.ASKED: State.STALE, State.DRAFTING_ASKED: State.DRAFTING_STALE},
+    "begin": dict.fromkeys([State.CURRENT, State.STALE, State.ASKED], State.DRAFTING),
+    "publish": {
+        State.DRAFTING: State.CURRENT,
+        State.DRAFTING_STALE: State.STALE,
+        State.DRAFTING_ASKED: State.ASKED,
+    },
+}
+
+
+@dataclass(kw_only=True)
+class Draft:
+    """How things stood when a version began. Events go on while it is being made."""
+
+    withdrawal: str | None  # the reason, if it is known already that it will hold no model
+    records: int
+    position: int
+    promised: int
+    requests: dict[int, OpenRequest]  # that it will give their receipts
+    asked: bool  # if so, a restart must make it again
+
+
+class Ledger:
+    def __init__(
+        self,
+        model: str,
+        definition: Definition,
+        settings: ServiceSettings,
+        commit: Commit,
+        stored: ModelEntries,
+    ) -> None:
+        self.config = definition.config
+        self.settings = settings
+        self._model = model
+        self._commit = commit
+        self._documents = Documents(model, definition, settings.keyring)
+        self.entry = entry = msgspec.json.decode(stored[LEDGER].get(b"", b"{}"), type=ModelLedger)
+        self.erasures = Erasures(entry.erasures)
+        self.draft: Draft | None = None
+        self.state = State.STALE if entry.promised > entry.version else State.CURRENT
+        if entry.versions_owed > entry.versions_made:
+            self.state = State.ASKED
+        self.latest: Output | None = None
+        self._latest_reference = VersionReference(0)
+        if data := stored[RELEASE].get(b""):
+            self._remember(Encoded(decode_output(data), data))
+        closed = closed_requests(stored[REQUEST], entry.census)
+        commit.entries |= {journal_key(REQUEST, model, number): None for number in closed}
+        self.open_requests = {
+            int(number): msgspec.json.decode(stored[REQUEST][number], type=OpenRequest)
+            for number in sorted(stored[REQUEST].keys() - closed, key=int)
+        }
+        if self.config.privacy and self.open_requests:  # from before the model was private
+            requests, self.open_requests = self.open_requests, {}
+            self._close_requests(requests, VersionReference(self._promise()))
+
+    @property
+    def has_budget(self) -> bool:
+        spending = self.draft is not None and self.draft.withdrawal is None
+        privacy = self.config.privacy
+        return privacy is None or self.entry.spent + spending < privacy.releases
+
+    @property
+    def waiting_erasures(self) -> list[PendingErasure]:
+        return self.erasures.waiting(self.entry.version)
+
+    def encode(self, records: int, digest: int, leftovers: Leftovers) -> bytes:
+        """The journal's entry. A restart makes at once any version that this says is owed."""
+        entry, draft = self.entry, self.draft
+        if self.config.privacy:  # such a version would spend budget, so only `publish` counts
+            asked = self.state in (State.ASKED, State.DRAFTING_ASKED)
+            owed = asked or (draft is not None and draft.asked)
+        else:
+            owed = self.state is not State.CURRENT
+        entry.versions_owed, entry.versions_made = int(owed), 0
+        entry.erasures = self.erasures.pending
+        requests = len(self.open_requests) + (len(draft.requests) if draft else 0)
+        entry.census = Census(records, f"{digest:x}", requests)
+        entry.declared_at, entry.removed_at = leftovers.declared_at, leftovers.removed_at
+        return msgspec.json.encode(entry)
+
+    # What events, the config and the clock do
+
+    def note_change(self) -> None:
+        if not self.config.privacy:
+            self._trigger("change")
+
+    def note_removal(self, at: float) -> None:
+        """Stored values are gone, as when a record is replaced, and must be erased."""
+        # A private model owes no version for it: a withdrawal would reveal that the id was there.
+        self._owe_erasure(at, self.entry.version if self.config.privacy else self._promise())
+
+    def note_revival(self, now: float) -> None:
+        """A replica brought deleted records back. No version has them, but the stores do."""
+        self._owe_erasure(now, self.entry.version)
+
+    def note_deletion(self, request: OpenRequest) -> None:
+        """See that an applied `delete`, `forget` or `drop` gets its receipt."""
+        if self.config.privacy:
+            self._issue_receipt(request, VersionReference(self._promise()))
+        elif self._latest_version_answers(request):
+            self._issue_receipt(request, self._latest_reference)
+            if request.removed:
+                self.note_change()
+        else:
+            self.entry.requests_opened += 1
+            self.open_requests[self.entry.requests_opened] = request
+            self._commit.put(self._request_key(self.entry.requests_opened), request)
+            self.note_removal(request.received_at)
+
+    def note_drop(self, at: float) -> None:
+        self.entry.dropped, self.entry.dropped_at = True, at
+        if self.config.privacy:
+            self._cancel_releases()
+        else:
+            self.ask()
+
+    def note_privacy_added(self) -> None:
+        """A version that was owed before must not spend the budget: only `publish` may."""
+        self._cancel_releases()
+        if self.entry.promised <= self.entry.version:
+            self.state = State.CURRENT
+
+    def ask(self) -> None:
+        if not self.has_budget:
+            raise BadEvent("budget_spent", "the model's privacy budget has no release left")
+        self._trigger("ask")
+        self.entry.periodic |= self.config.privacy is not None
+
+    def hurry(self) -> None:
+        if self.state is State.STALE and not self.config.privacy:
+            self.ask()
+
+    def resume(self, used: Resume) -> None:
+        """After a restore from backup, skip the numbers that were used since it was taken."""
+        self.entry.sequence = max(self.entry.sequence, used.sequence)
+        self.entry.promised = max(self.entry.promised, used.version + 1)
+        self._trigger("change")
+
+    def start_period(self, now: float) -> None:
+        self.entry.released_at = now
+
+    def follow_clock(self, now: float) -> None:
+        """After the clock has gone back, nothing may wait for it to reach a stored time again."""
+        self.entry.released_at = min(self.entry.released_at, now)
+        self.erasures.follow_clock(now)
+
+    # Versions
+
+    def begin_version(
+        self, withdrawal: str | None, records: int, position: int, retired: bool
+    ) -> None:
+        self.entry.periodic &= not retired
+        self.draft = Draft(
+            withdrawal=withdrawal,
+            records=records,
+            position=position,
+            promised=self.entry.promised,
+            requests=self.open_requests,
+            asked=self.state is State.ASKED,
+        )
+        self.open_requests = {}
+        self._trigger("begin")
+
+    def publish(self, content: NoisedModel | Uncertified | None, now: float) -> None:
+        """Stage the drafted version with its receipts and its cost, for one commit."""
+        draft, entry, self.draft = self.draft, self.entry, None
+        assert draft is not None
+        entry.version = max(entry.version + 1, draft.promised)
+        entry.dropped &= entry.promised > entry.version
+        if draft.withdrawal is None:
+            entry.released_at = now
+            entry.spent += self.config.privacy is not None
+        content = content or Uncertified(draft.withdrawal)
+        version = self._documents.version(
+            entry.version, content, draft.records, draft.position, entry.spent
+        )
+        self._remember(version)
+        self._commit.outputs.append(version)
+        self._commit.entries[journal_key(RELEASE, self._model)] = version.data
+        self.erasures.merge(entry.version)
+        self._close_requests(draft.requests, self._latest_reference)
+        self._trigger("publish")
+
+    # Erasure
+
+    def claim_erasure(self, now: float) -> PendingErasure | None:
+        return self.erasures.claim(self.entry.version, now)
+
+    def finish_erasure(self, erasure: PendingErasure, stores: tuple[str, ...], now: float) -> None:
+        self.erasures.finish(erasure)
+        if erasure.sequence > self.entry.erased_through:  # replaced values have no receipt
+            self.entry.erased_through = erasure.sequence
+            self._commit.unsigned.append(self._documents.statement(erasure.sequence, stores, now))
+
+    @property
+    def _next_version(self) -> int:
+        """The first version that is sure to reflect all the events so far."""
+        latest = self.entry.version
+        if self.draft:
+            latest = max(latest + 1, self.draft.promised)
+        return max(latest + 1, self.entry.promised)
+
+    def _trigger(self, trigger: str) -> None:
+        self.state = TRANSITIONS[trigger].get(self.state, self.state)
+
+    def _promise(self) -> int:
+        self.entry.promised = self._next_version
+        self._trigger("change")
+        return self.entry.promised
+
+    def _cancel_releases(self) -> None:
+        self._trigger("cancel")
+        self.entry.periodic = False
+        if self.draft:
+            self.draft.asked = False
+
+    def _latest_version_answers(self, request: OpenRequest) -> bool:
+        # A statement covers all earlier receipts too, so this one may not overtake any that wait.
+        if self.draft or self.entry.dropped or self.entry.promised > self.entry.version:
+            return False
+        nothing_to_remove = self.state is State.CURRENT and not request.removed
+        return nothing_to_remove or isinstance(self.latest, Withdrawal)
+
+    def _close_requests(self, requests: dict[int, OpenRequest], version: VersionReference) -> None:
+        for number, request in requests.items():
+            self._commit.entries[self._request_key(number)] = None
+            self._issue_receipt(request, version)
+
+    def _issue_receipt(self, request: OpenRequest, version: VersionReference) -> None:
+        self.entry.sequence = sequence = self.entry.sequence + 1
+        self._commit.unsigned.append(self._documents.receipt(request, sequence, version))
+        erasure = PendingErasure(request.received_at, request.erase_by, version.version, sequence)
+        self.erasures.add(erasure, self.entry.version)
+
+    def _owe_erasure(self, since: float, version: int) -> None:
+        erasure = PendingErasure(since, since + self.settings.erase_within, version)
+        self.erasures.add(erasure, self.entry.version)
+
+    def _request_key(self, number: int) -> bytes:
+        return journal_key(REQUEST, self._model, b"%d" % number)
+
+    def _remember(self, version: Encoded) -> None:
+        self.latest, self._latest_reference = version.output, VersionReference.of(version)

@@ -1,0 +1,38 @@
+"""What a driver gives the engine at the start: the config, the keys and its sources of chance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from unlearnd.engine.keys import Hasher
+from unlearnd.schemas.config import Config
+from unlearnd.schemas.signing import Keyring
+from unlearnd.schemas.times import seconds
+
+
+@dataclass(frozen=True)
+class ServiceSettings:
+    config: Config
+    keyring: Keyring
+    new_request: Callable[[], str]  # makes up a name for a request that came without one
+    seed: int | None = None  # of the noise; None takes it from the operating system
+    partitions: int = 1
+    partition_of: Callable[[str], int] = lambda model: 0
+    purge_seconds: float = 0.0  # the longest that the stores need to remove deleted bytes
+    config_read_at: float | None = None  # set where other workers may have a newer config
+
+    @cached_property
+    def id_hasher(self) -> Hasher:
+        return Hasher(self.keyring.hash_id, self.config.ignore_case)
+
+    @cached_property
+    def subject_hasher(self) -> Hasher:
+        return Hasher(self.keyring.hash_subject, self.config.ignore_case)
+
+    @cached_property
+    def erase_within(self) -> float:
+        return seconds(self.config.erase_within)
+
+    @cached_property
+    def suppress_for(self) -> float:
+        return seconds(self.config.suppress_for)

@@ -1,0 +1,143 @@
+"""The default method: move θ cheaply, then check how far it is from the optimum.
+
+This file decides when a certificate is owed, and how tight. `trackers` gets one.
+"""
+
+import math
+
+import numpy as np
+
+from unlearnd.learning.convex.anchor import Anchor
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.losses import ScalarLoss
+from unlearnd.learning.convex.method import Method, Settings
+from unlearnd.learning.convex.noise import gaussian_sigma
+from unlearnd.learning.convex.preconditioners import affords_matrix
+from unlearnd.learning.convex.rows import Batch, DenseRows, RecordId, Rows
+from unlearnd.learning.convex.solvers import Solver
+from unlearnd.learning.convex.sure_descent import descend_surely, is_sure, require_sure
+from unlearnd.learning.convex.trackers import Anchored, Wide
+from unlearnd.learning.learner import Uncertified
+from unlearnd.schemas.errors import ConfigError
+
+TRAINING_SHARE = 1 / 1000  # of Δ: how close training from scratch comes to the optimum
+# For scope = "all". Gaussian releases compose by squares, and 240·(1/16 + 1/1000)² < 1.
+JOINT_SHARE = 1 / 16
+JOINT_RELEASES = 240
+
+
+class Checked(Method):
+    """Keeps sums over the rows current, until so many rows change that a pass is as cheap."""
+
+    _tracker: Anchored | Wide
+
+    def __init__(self, settings: Settings, rows: Rows) -> None:
+        super().__init__(settings, rows)
+        if settings.iterations is not None or settings.radius is not None:
+            raise ConfigError(
+                'iterations and radius belong to the paper\'s methods, such as method = "descent"; '
+                'method = "checked" takes noise'
+            )
+        self.scope = settings.scope
+        hidden = (
+            (1 - TRAINING_SHARE) * self.sigma / gaussian_sigma(settings.epsilon, settings.delta)
+        )
+        cap = settings.privacy.tolerance if settings.privacy else math.inf
+        self.tolerance = min(hidden, cap)
+        self._training_tolerance = min(TRAINING_SHARE * hidden, cap)
+        self._joint_tolerance = min(JOINT_SHARE * hidden, cap)
+        if settings.privacy:
+            require_sure(self, self._training_tolerance)
+        self._scalar_loss = self.loss if isinstance(self.loss, ScalarLoss) else None
+        self._owed = math.inf  # a tighter tolerance, while training has yet to meet it
+        self._current = False  # whether `bound` is for the current rows
+        self._followed = range(0)  # the numbers of rows that the sums may follow; none if stale
+        self._joint_releases: int | None = None  # since the secret state first saw a deletion
+
+    def _train(self) -> None:
+        self._joint_releases = None
+        self._start_over(np.zeros(self.shape))
+        self._owed = self._training_tolerance
+        self._certify(self._owed)
+
+    def update(self, removed: Batch, added: Batch) -> None:
+        self._current = False
+        if len(self.rows) not in self._followed:
+            self._followed = range(0)
+        else:
+            for batch, sign in (added, +1), (removed, -1):
+                if batch.ids:
+                    self._tracker.sums.absorb(batch.X, batch.y, sign, self.size)
+        if removed.ids:  # adds can wait for a release, so that a load shares one solve
+            self._certify_deletion()
+
+    def delete(self, id: RecordId) -> None:
+        rows, loss, sums = self.rows, self._scalar_loss, self._tracker.sums
+        followed = len(rows.ids) - 1 in self._followed
+        if followed and loss and type(sums) is Anchor and isinstance(rows, DenseRows):
+            values, columns, y = rows.pop(id)
+            sums.remove_row(loss, values, columns, y, self.size)
+            self._certify_deletion()
+        else:
+            super().delete(id)
+
+    def secret(self) -> Array:
+        return self._within(self.tolerance)
+
+    def release(self) -> Array:
+        if self.settings.privacy and not is_sure(self, len(self.rows), self._training_tolerance):
+            self.notices.append(
+                "the model holds so many more records than privacy.records that they could decide "
+                "a withdrawal: raise privacy.records"
+            )
+        if self.scope == "all" and self._joint_releases == JOINT_RELEASES:
+            self.train()
+        if self.scope == "one" or self._joint_releases is None:
+            return super().release()
+        theta = self._within(self._joint_tolerance)
+        self._joint_releases += 1
+        return self.noise.add(theta, self.sigma)
+
+    def _certify_deletion(self) -> None:
+        self._joint_releases = self._joint_releases or 0
+        self._certify(self.tolerance)
+
+    def _within(self, tolerance: float) -> Array:
+        if not (self._current and self.bound < tolerance):
+            self._certify(tolerance)
+        if not self.bound < tolerance:
+            raise Uncertified(
+                "uncertified: no model could be proved close enough to the optimum for this "
+                "noise; raise l2 or noise"
+            )
+        return self._tracker.theta
+
+    def _certify(self, tolerance: float) -> None:
+        if not self._followed:
+            self._start_over(self._tracker.theta)
+        tolerance = min(tolerance, self._owed)
+        if (bound := self._tracker.settle(tolerance)) >= tolerance:
+            bound = self._tracker.solve(self.objective, tolerance)
+            self._count_passes()
+        if bound >= tolerance and self.settings.privacy:
+            theta, bound = descend_surely(self, tolerance)
+            self._tracker = Wide(self.objective, theta, self._solver)
+        if bound < tolerance:
+            self.bound, self._owed = bound, math.inf
+        else:
+            self.bound = math.inf
+        self._current = True
+
+    def _start_over(self, start: Array) -> None:
+        count, objective = len(self.rows), self.objective
+        self._solver = Solver()
+        if isinstance(self.rows, DenseRows) and affords_matrix(start.size, count):
+            self._tracker = Anchored(objective, start, self._solver, self.settings.row_limits)
+        else:
+            self._tracker = Wide(objective, start, self._solver)
+        self._followed = range(count // 2, 2 * count + 1)
+        self._count_passes()
+
+    def _count_passes(self) -> None:
+        self.passes += self._solver.rows_read / (len(self.rows) or 1)
+        self._solver.rows_read = 0

@@ -1,0 +1,152 @@
+"""A convex model as the engine sees it: records in, coefficients out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from unlearnd.learning.convex.budget import calibrate, l2_advice
+from unlearnd.learning.convex.certificate import RowLimits, Span
+from unlearnd.learning.convex.config import ConvexConfig
+from unlearnd.learning.convex.expansion import Expansion
+from unlearnd.learning.convex.losses import Loss, build_loss
+from unlearnd.learning.convex.method import PrivateLimits, Settings
+from unlearnd.learning.convex.model import ConvexModel
+from unlearnd.learning.convex.rows import Batch
+from unlearnd.learning.convex.solvers import Solver
+from unlearnd.learning.encoding.encoder import Encoder, Example
+from unlearnd.learning.learner import Vitals
+from unlearnd.schemas.outputs import Coefficients, Guarantee, Release
+
+
+class ConvexLearner:
+    """The `Learner` of the convex family."""
+
+    def __init__(self, config: ConvexConfig, seed: int | None = None) -> None:
+        self._config = config
+        self._had_one_class = False
+        self._encoder = encoder = Encoder(config.columns, config.label)
+        settings = _settings(config, encoder, seed)
+        self.model = ConvexModel(
+            config.method, settings, encoder.width, encoder.sparse, _most_nonzeros(encoder)
+        )
+
+    @property
+    def guarantee(self) -> Guarantee:
+        config, method = self._config, self.model.method
+        return Guarantee(
+            method=config.method,
+            epsilon=config.epsilon,
+            delta=config.delta,
+            noise=method.sigma,
+            scope=method.scope,
+            private=config.privacy is not None,
+            certified=method.settings.seed is None,
+            privacy=config.privacy,
+        )
+
+    def encode(self, record: Mapping[str, Any]) -> Example:
+        return self._encoder.encode(record)
+
+    def apply(self, changes: Mapping[bytes, Example | None]) -> None:
+        batch = self.model.rows.nothing
+        if added := {id: example for id, example in changes.items() if example is not None}:
+            X, y = self._encoder.stack(list(added.values()))
+            batch = Batch(list(added), X, y.astype(np.float64))
+        self.model.change(changes, batch)
+
+    def retrain(self) -> None:
+        self.model.retrain()
+
+    def train_throwaway(self) -> None:
+        self.model.method.train_throwaway()
+
+    def release_fields(self) -> dict[str, Any]:
+        return {"loss": self._config.loss, "coefficients": self.release()}
+
+    def release(self) -> Coefficients:
+        self._notice_one_class()
+        coefficients: Coefficients = self.model.release().tolist()
+        return coefficients
+
+    def can_score(self, release: Release) -> bool:
+        return release.loss == self._config.loss
+
+    def excess_loss(self, release: Release) -> float:
+        method = self.model.method
+        objective = method.objective
+        published = Expansion(objective, np.array(release.coefficients, np.float64))
+        # Noise alone costs at least about λσ²/2, and stopping here errs by a 10,000th of that.
+        optimum = Solver().minimize(objective, published, method.sigma / 100)
+        return max(published.value - optimum.value, 0.0)
+
+    def prediction_error(self, release: Release, examples: Sequence[Example]) -> float:
+        X, y = self._encoder.stack(examples)
+        scores = X @ np.array(release.coefficients, np.float64).T
+        if self._config.label.range:
+            return float(np.abs(self._encoder.decode(scores) - self._encoder.decode(y)).sum())
+        return float(np.sum(y != (scores.argmax(axis=1) if scores.ndim > 1 else scores > 0)))
+
+    def vitals(self) -> Vitals:
+        method = self.model.method
+        return Vitals(method.bound, method.tolerance, int(method.passes), method.retrains)
+
+    def take_notices(self) -> list[str]:
+        notices, self.model.method.notices = self.model.method.notices, []
+        return notices
+
+    def _notice_one_class(self) -> None:
+        y = self.model.rows.y
+        # The first few labels nearly always settle it, and spare a pass over the rest.
+        alike = len(y) > 0 and bool((y[:256] == y[0]).all() and (y == y[0]).all())
+        if alike and not self._had_one_class and self._config.label.classes:
+            self.model.method.notices.append(
+                "all records have the same class, so the model cannot tell classes apart yet"
+            )
+        self._had_one_class = alike
+
+
+def advice(config: ConvexConfig) -> list[str]:
+    return l2_advice(config, _loss(config).lipschitz()) if config.privacy else []
+
+
+def _loss(config: ConvexConfig) -> Loss:
+    return build_loss(str(config.loss), len(config.label.classes or ()), config.huber_width)
+
+
+def _settings(config: ConvexConfig, encoder: Encoder, seed: int | None) -> Settings:
+    loss = _loss(config)
+    l2, noise, privacy = config.l2, config.noise, None
+    if config.privacy:
+        budget = calibrate(config, loss.lipschitz())
+        l2, noise = budget.l2, budget.sigma
+        privacy = PrivateLimits(budget.records, budget.tolerance_cap)
+    return Settings(
+        loss=loss,
+        l2=l2,
+        noise=noise,
+        epsilon=config.epsilon,
+        delta=config.delta,
+        scope=config.scope,
+        iterations=config.iterations,
+        radius=config.radius,
+        seed=seed,
+        privacy=privacy,
+        row_limits=_row_limits(encoder),
+    )
+
+
+def _most_nonzeros(encoder: Encoder) -> int:
+    """Those that a row can have, with the intercept."""
+    return 1 + sum(2 if f.knots else f.text or f.vector or 1 for f in encoder.features)
+
+
+def _row_limits(encoder: Encoder) -> RowLimits:
+    """Text and vectors have a length; any other feature shares one unit among its columns."""
+    spans = [
+        Span(block.slice, block.scale, order=2 if block.kind in ("text", "vector") else 1)
+        for block in encoder.blocks
+    ]
+    return RowLimits(
+        [*spans, Span(slice(encoder.width - 1, encoder.width), encoder.scale, order=1)]
+    )

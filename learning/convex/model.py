@@ -1,0 +1,78 @@
+"""Keeps a convex model's rows, its method and its latest release in step."""
+
+import math
+from collections.abc import Iterable
+
+from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.losses import ScalarLoss
+from unlearnd.learning.convex.method import Settings
+from unlearnd.learning.convex.methods import METHODS
+from unlearnd.learning.convex.preconditioners import SMALL_SIDE
+from unlearnd.learning.convex.rows import Batch, DenseRows, PackedRows, RecordId, Rows, SparseRows
+from unlearnd.schemas.errors import ConfigError
+
+MAX_PARAMETERS = 100_000  # what one release can hold
+
+
+class ConvexModel:
+    """Trusts its input: `Unlearner` and `ConvexLearner` check it, each in its own way."""
+
+    def __init__(
+        self, method: str, settings: Settings, width: int, sparse: bool, nonzeros: int | None = None
+    ) -> None:
+        """`nonzeros` is the most that the encoder puts in a row."""
+        if (parameters := math.prod(settings.loss.shape(width))) > MAX_PARAMETERS:
+            raise ConfigError(
+                f"the model has {parameters:,} parameters and the limit is {MAX_PARAMETERS:,}: "
+                "use narrower features or fewer classes"
+            )
+        self.rows: Rows = SparseRows(width) if sparse else DenseRows(width)
+        skips_zeros = method == "checked" and isinstance(settings.loss, ScalarLoss)
+        if skips_zeros and nonzeros and 3 * nonzeros <= width <= SMALL_SIDE:
+            self.rows = PackedRows(width, nonzeros)
+        self.method = METHODS[method](settings, self.rows)
+        self._trained = False
+        self._release: Array | None = None
+
+    def change(self, deleted: Iterable[RecordId], added: Batch) -> None:
+        """Delete some records, and add or replace others. Unknown ids change nothing."""
+        rows = self.rows
+        leaving = rows.held([*deleted, *added.ids])
+        if not added.ids and len(leaving) <= 1:
+            for id in leaving:
+                self.delete(id)
+            return
+        self._release = None
+        was_empty = not rows
+        removed = rows.remove(leaving) if leaving else rows.nothing
+        if added.ids:
+            rows.add(added)
+        if was_empty:
+            self.retrain()
+        else:
+            self.method.update(removed, added)
+
+    def delete(self, id: RecordId) -> None:
+        if id in self.rows:
+            self._release = None
+            self.method.delete(id)
+
+    def retrain(self) -> None:
+        self.method.train()
+        self._trained = True
+
+    def secret(self) -> Array:
+        if not self._trained:
+            self.retrain()
+        return self.method.secret()
+
+    def release(self) -> Array:
+        """Noised once for each state of the data, since an average of several has less noise.
+
+        A private model has paid for every release, and must not show whether its data changed.
+        """
+        if not self._trained:
+            self.retrain()
+        if self._release is None or self.method.settings.privacy:
+            self._release = self.method.release()
+        return self._release

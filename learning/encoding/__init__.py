@@ -1,0 +1,1 @@
+"""Turns records into rows. docs/encoding.md is the specification."""

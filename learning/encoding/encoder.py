@@ -1,0 +1,117 @@
+"""Turns a record into a row with ‖x‖ ≤ 1, from that record and the config alone.
+
+With k features, each block and the intercept (the last column) is scaled by 1/√(k + 1).
+"""
+
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from unlearnd.learning.encoding.blocks import Block, block_width, block_writer
+from unlearnd.learning.encoding.values import Labels
+from unlearnd.schemas.errors import RecordError
+from unlearnd.schemas.features import Feature, Label
+
+Matrix: TypeAlias = "NDArray[np.float64] | sparse.csr_array"
+
+_HEADROOM = 1 - 1e-9  # so that no rounding, ours or a checker's, puts a norm above 1
+_WIDE = 1024  # columns; narrower rows are dense whatever they hold
+
+
+class Example(msgspec.Struct, frozen=True, gc=False):
+    """One encoded record: the row's entries, packed to take little memory, and its y."""
+
+    columns: bytes  # int32, rising
+    values: bytes  # float64
+    y: float
+
+
+class Encoder:
+    """Pure, so that any thread may use it.
+
+    `width` counts the intercept. `sparse` says whether matrices come as CSR arrays; it depends on
+    the config, never on the records.
+    """
+
+    def __init__(self, features: Sequence[Feature], label: Label) -> None:
+        self.features = tuple(features)
+        self.label = label
+        self.scale = _HEADROOM / math.sqrt(len(features) + 1)
+        blocks, start = [], 0
+        for feature in features:
+            stop = start + block_width(feature)
+            blocks.append(Block(feature.name, feature.kind, slice(start, stop), self.scale))
+            start = stop
+        self.blocks = tuple(blocks)
+        self.width = start + 1
+        filled = sum(feature.vector or 2 for feature in features)
+        self.sparse = self.width > max(_WIDE, 4 * filled)
+        self._labels = Labels(label)
+        self._writers = [
+            (feature.name, block_writer(feature, block.slice.start, self.scale))
+            for feature, block in zip(features, blocks, strict=True)
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.features, self.label)  # the writers are closures
+
+    def encode(self, record: Mapping[str, Any]) -> Example:
+        """Check and encode a record with its label, or raise `RecordError`."""
+        columns, values = self._entries(record)
+        return Example(columns, values, self._labels.read(record.get(self.label.column)))
+
+    def stack(self, examples: Sequence[Example]) -> tuple[Matrix, NDArray[Any]]:
+        """The examples' rows, and their y: integer class indices, or floats in [-1, 1]."""
+        X = self._matrix([e.columns for e in examples], [e.values for e in examples])
+        return X, np.array([e.y for e in examples], np.float64 if self.label.range else np.intp)
+
+    def transform(self, records: Iterable[Mapping[str, Any]]) -> Matrix:
+        """The rows of records that need no label."""
+        rows = [self._entries(record) for record in records]
+        return self._matrix([row[0] for row in rows], [row[1] for row in rows])
+
+    def decode(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Turn y back into classes, or into numbers within the label's range."""
+        if self.label.range is None:
+            classes = self.label.classes or ()
+            mixed = len(set(map(type, classes))) > 1
+            return np.asarray(np.array(classes, object if mixed else None)[y])
+        low, high = self.label.range
+        return np.asarray(low + (np.clip(y, -1, 1) + 1) / 2 * (high - low))
+
+    def count_unlisted(self, X: Matrix) -> dict[str, int]:
+        """How many rows fall in each category feature's slot for any other value."""
+        slots = {b.name: b.slice.stop - 1 for b in self.blocks if b.kind == "categories"}
+        counts = (X[:, list(slots.values())] != 0).sum(axis=0)
+        return {name: int(count) for name, count in zip(slots, counts, strict=True) if count}
+
+    def _entries(self, record: Mapping[str, Any]) -> tuple[bytes, bytes]:
+        try:
+            get = record.get
+        except AttributeError:
+            raise RecordError("record", "must be an object") from None
+        columns: list[int] = []
+        values: list[float] = []
+        for name, write in self._writers:
+            if (value := get(name)) is not None:
+                write(value, columns, values)
+        columns.append(self.width - 1)
+        values.append(self.scale)
+        return array("i", columns).tobytes(), array("d", values).tobytes()
+
+    def _matrix(self, packed_columns: list[bytes], packed_values: list[bytes]) -> Matrix:
+        columns = np.frombuffer(bytearray().join(packed_columns), np.int32)
+        values = np.frombuffer(bytearray().join(packed_values), np.float64)
+        counts = np.array([len(row) // columns.itemsize for row in packed_columns], np.intp)
+        shape = len(counts), self.width
+        if self.sparse:
+            return sparse.csr_array((values, columns, np.append(0, counts.cumsum())), shape)
+        X = np.zeros(shape)
+        X[np.arange(len(counts)).repeat(counts), columns] = values
+        return X
