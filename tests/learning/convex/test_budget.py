@@ -109,7 +109,7 @@ def epsilon_for_a_person(config, records):
 
 
 def test_the_guide_states_what_a_person_with_several_records_pays():
-    guide = (Path(__file__).parents[2] / "docs/guarantee.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[3] / "docs/guarantee.md").read_text(encoding="utf-8")
     stated = re.search(r"cost ε = ([\d.]+), ([\d.]+) and (\d+)", " ".join(guide.split()))
     config = people.config(l2=1e-3, noise=1e-6, privacy=privacy(releases=1))
     paid = [epsilon_for_a_person(config, records) for records in (10, 30, 100)]

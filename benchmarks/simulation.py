@@ -1,0 +1,27 @@
+"""The engine's simulator, over many seeds. Usage: simulation.py [SEEDS]"""
+
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.simulation import check
+
+
+def counts(seed):
+    judge = check(seed)
+    accounts = judge.accounts.values()
+    return Counter(
+        seeds=1,
+        messages=judge.position,
+        versions=sum(len(account.versions) for account in accounts),
+        receipts=sum(len(account.receipts) for account in accounts),
+    )
+
+
+if __name__ == "__main__":
+    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 10_000)
+    with ProcessPoolExecutor() as pool:
+        total = sum(pool.map(counts, seeds, chunksize=50), Counter())
+    print("Every invariant held:", ", ".join(f"{n:,} {what}" for what, n in total.items()))
