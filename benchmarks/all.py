@@ -14,6 +14,7 @@ NAMES = (
     "scale_out",
     "endurance",
     "faults",
+    "simulation",
     "limits",
     "accuracy",
     "methods",

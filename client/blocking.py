@@ -1,9 +1,9 @@
 """The blocking client: the asyncio one, on a loop in a thread of its own."""
 
 import functools
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
@@ -35,7 +35,7 @@ class Client:
         self._client = client
         with ExitStack() as stack:
             self._portal = stack.enter_context(start_blocking_portal())
-            stack.enter_context(self._portal.wrap_async_context_manager(client))
+            stack.enter_context(self._portal.wrap_async_context_manager(self._connection()))
             self._resources = stack.pop_all()
 
     add = _blocking(AsyncClient.add)
@@ -74,6 +74,12 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[None]:
+        """The loop's thread holds `self` through this. Collecting an open portal would hang."""
+        async with self._client:
+            yield
 
     def _load(self, model: str, rows: Iterable[Row], **fields: bool) -> list[Rejection]:
         exchange = self._client.exchange()

@@ -49,9 +49,10 @@ def parse_config(text: str, read_as: type[ModelConfig] | None = None) -> Config:
         name: _parse_model(section, f"models.{name}", read_as) for name, section in sections.items()
     }
     _check(document, inspect.type_info(Config), "")
-    top_level = msgspec.structs.asdict(_convert(document, Config, ""))
+    keys = msgspec.structs.asdict(_convert(document, Config, ""))
+    keys["models"] = models
     try:
-        return Config(**top_level | {"models": models})
+        return Config(**keys)
     except ValueError as error:
         raise ConfigError(str(error)) from None
 

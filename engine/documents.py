@@ -1,7 +1,10 @@
 """Fills in a model's versions, receipts and statements. The ledger supplies their numbers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
+
+import msgspec
 
 from unlearnd.engine.journal import Encoded
 from unlearnd.learning.families import family_of
@@ -79,41 +82,24 @@ class Documents:
         return Encoded.of(Withdrawal(**header, reason=reason))
 
     def receipt(
-        self, asked: OpenRequest, sequence: int, first_without: VersionReference
+        self, request: OpenRequest, sequence: int, first_without: VersionReference
     ) -> Receipt:
+        fields = msgspec.structs.asdict(request)
+        fields |= {"received_at": stamp(request.received_at), "erase_by": stamp(request.erase_by)}
         return Receipt(
-            format=FORMAT,
-            deployment=self.keyring.deployment,
-            model=self.model,
+            **self._signed_header,
+            **fields,
             sequence=sequence,
-            op=asked.op,
-            request=asked.request,
-            target=asked.target,
-            removed=asked.removed,
-            unattributed=asked.unattributed,
-            models=asked.models,
-            nonce=asked.nonce,
-            repeats=asked.repeats,
-            received_at=stamp(asked.received_at),
             version=first_without.version,
             release_hash=first_without.hash,
             guarantee=first_without.guarantee or self.definition.guarantee,
-            erase_by=stamp(asked.erase_by),
-            suppressed_until=asked.suppressed_until,
-            aliases=asked.aliases,
-            as_typed=asked.as_typed,
-            key_id=self.keyring.key_id,
-            signature="",
         )
 
-    def statement(self, through_sequence: int, stores: tuple[str, ...], now: float) -> Statement:
-        return Statement(
-            format=FORMAT,
-            deployment=self.keyring.deployment,
-            model=self.model,
-            through_sequence=through_sequence,
-            erased_at=stamp(now),
-            stores=stores,
-            key_id=self.keyring.key_id,
-            signature="",
-        )
+    def statement(self, through: int, stores: tuple[str, ...], now: float) -> Statement:
+        header = self._signed_header
+        return Statement(**header, through_sequence=through, erased_at=stamp(now), stores=stores)
+
+    @cached_property
+    def _signed_header(self) -> dict[str, Any]:
+        signer = {"deployment": self.keyring.deployment, "key_id": self.keyring.key_id}
+        return {"format": FORMAT, "model": self.model, **signer, "signature": ""}

@@ -17,8 +17,8 @@ def replay(shard: Shard, events: Iterable[bytes], at: float) -> Iterator[Encoded
     now = Now(wall=at, trusted=at, uptime=0)
     machine = Machine(shard, now, live=False)
     arrivals = (EventsArrived([Message([event], at)], ticket=None) for event in events)
-    for first in chain(arrivals, [LogEnded()]):
-        inputs = deque[Input]([first])
+    for first in chain[Input](arrivals, [LogEnded()]):
+        inputs = deque([first])
         outputs: list[Encoded] = []
         while inputs:
             for effect in machine.handle(inputs.popleft(), now):

@@ -63,7 +63,7 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A deletion that is applied, and waits for the version that its receipt will name."""
+    """The fields of a receipt that are known before the version that it will name is out."""
 
     op: Literal["delete", "forget", "drop"]
     request: str

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
+from operator import add
 
 from unlearnd.engine.jobs import Job, JobDone, MeasureError, MeasureRetraining, Noise, Retrain
 from unlearnd.learning.learner import Vitals
@@ -10,7 +11,6 @@ from unlearnd.learning.learner import Vitals
 # 1, 2, 5 in each decade, from a microsecond to 500 seconds.
 BUCKETS = tuple(float(f"{m}e{e}") for e in range(-6, 3) for m in (1, 2, 5))
 CHANGING_OPS = ("add", "replace", "delete", "forget", "drop")
-DELETING_OPS = ("delete", "forget")
 
 
 @dataclass
@@ -42,6 +42,11 @@ class Meter:
     prediction_error: float = 0.0  # summed over them
     releases: int = 0
     vitals: Vitals = field(default_factory=Vitals)
+
+    @property
+    def deletions(self) -> Histogram:
+        deletes, forgets = self.update_seconds["delete"], self.update_seconds["forget"]
+        return Histogram(list(map(add, deletes.counts, forgets.counts)), deletes.sum + forgets.sum)
 
     def record_job(self, job: Job, done: JobDone) -> None:
         self.vitals = done.vitals

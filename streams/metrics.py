@@ -84,7 +84,7 @@ HISTOGRAMS: dict[str, tuple[str, Callable[[HostedModel], Histogram]]] = {
         lambda h: h.meter.request_seconds,
     ),
     "release_seconds": (
-        "Tightening and noising a version, and signing its receipts.",
+        "Certifying and noising a version.",
         lambda h: h.meter.release_seconds,
     ),
 }

@@ -52,12 +52,8 @@ class Catalog:
         await self._database.run(lambda db: db.executescript(_SCHEMA))
 
     async def add(self, outputs: Sequence[Encoded]) -> None:
-        await self._database.run(lambda db: self.insert(db, outputs))
+        await self._database.run(lambda db: insert_outputs(db, outputs))
         self.remember(outputs)
-
-    def insert(self, db: sqlite3.Connection, outputs: Sequence[Encoded]) -> list[Any]:
-        """Within a caller's transaction. Returns the rows that are kept for good."""
-        return _insert(db, outputs)
 
     def remember(self, outputs: Sequence[Encoded]) -> None:
         """Serve the versions among outputs that are committed."""
@@ -119,7 +115,8 @@ def _where(tests: dict[str, str], given: dict[str, str | None]) -> tuple[str, li
     return " AND ".join(f"{test} ?" for test in used) or "true", list(used.values())
 
 
-def _insert(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> list[Any]:
+def insert_outputs(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> list[Any]:
+    """Within a caller's transaction. Returns the rows that are kept for good."""
     receipts, statements, rejections = [], [], []
     for o, data in outputs:
         if isinstance(o, Receipt):

@@ -12,7 +12,6 @@ from unlearnd.schemas.status import Ack, Live, ModelStatus, Obstacle, Status
 from unlearnd.schemas.times import stamp
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedModel
-from unlearnd.streams.meters import DELETING_OPS
 from unlearnd.workers.catalog import Catalog
 
 
@@ -68,15 +67,13 @@ class Service:
 
 
 def _live(hosted: HostedModel) -> Live:
-    meter = hosted.meter
-    deletions = sum(meter.update_seconds[op].count for op in DELETING_OPS)
-    seconds = sum(meter.update_seconds[op].sum for op in DELETING_OPS)
+    meter, deletions = hosted.meter, hosted.meter.deletions
     return Live(
         distance_bound=meter.vitals.distance_bound,
         tolerance=meter.vitals.tolerance,
         steady_state_error=meter.steady_state_error,
-        deletions=deletions,
-        deletion_seconds=seconds / deletions if deletions else None,
+        deletions=deletions.count,
+        deletion_seconds=deletions.sum / deletions.count if deletions.count else None,
         retrain_seconds=meter.retrain_seconds,
         lag=hosted.host.lag,
         as_typed=hosted.model.dataset.as_typed,

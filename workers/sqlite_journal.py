@@ -12,9 +12,9 @@ from unlearnd.schemas.errors import DamagedJournal, UnlearndError
 from unlearnd.schemas.journal import JOURNAL_FORMAT, RELEASE, split_key
 from unlearnd.schemas.outputs import Rejection, decode_version
 from unlearnd.schemas.status import Obstacle
-from unlearnd.workers.catalog import Catalog
+from unlearnd.workers.catalog import Catalog, insert_outputs
 from unlearnd.workers.database import Database, empty_log, execute_in_bulk
-from unlearnd.workers.storage.inspection import Totals, check_contents, check_structure
+from unlearnd.workers.storage.inspection import check_contents, check_structure
 from unlearnd.workers.storage.room import COMMIT, ERASURE, RESERVE, Room, Space
 from unlearnd.workers.storage.seal import Seal, checksum
 from unlearnd.workers.storage.witness import Witness
@@ -42,7 +42,7 @@ class SqliteJournal:
         self.room = Room(database)
         self._database = database
         self._witness = Witness(database.path)
-        self._totals = Totals(0, 0)
+        self._seal = Seal()
         self._erasing = asyncio.Lock()  # two rewrites in the log would need twice the room
         self._held_up = False  # by a reader
 
@@ -52,7 +52,7 @@ class SqliteJournal:
         await self._database.run(lambda db: check_structure(db, path, self._witness.read()))
         await self._database.run(_set_up)
         await self.catalog.create()
-        self._totals = await self._database.run(lambda db: check_contents(db, path))
+        self._seal = await self._database.run(lambda db: check_contents(db, path))
         query = "SELECT key, value FROM entries"
         entries: dict[bytes, bytes] = await self._database.run(lambda db: dict(db.execute(query)))
         try:
@@ -78,7 +78,7 @@ class SqliteJournal:
             gone = [(key,) for key, value in commit.entries.items() if value is None]
             execute_in_bulk(db, "DELETE FROM entries WHERE key IN ({rows})", gone)
             execute_in_bulk(db, "REPLACE INTO entries VALUES {rows}", kept)
-            added = kept + self.catalog.insert(db, outputs)
+            added = kept + insert_outputs(db, outputs)
             self._commit(db, checksum(added) - checksum(old))
 
         def needs(space: Space) -> int:
@@ -108,11 +108,11 @@ class SqliteJournal:
         return found
 
     def _commit(self, db: sqlite3.Connection, change: int) -> None:
-        totals = Totals(self._totals.commits + 1, self._totals.checksum + change)
-        Seal(*totals).write(db)
+        seal = Seal(self._seal.commits + 1, (self._seal.checksum or 0) + change)
+        seal.write(db)
         db.commit()
-        self._totals = totals
-        self._witness.write(totals.commits)
+        self._seal = seal
+        self._witness.write(seal.commits)
 
     async def _empty_log(self) -> None:
         for tries in count():

@@ -26,7 +26,7 @@ class _Places:
         self._waiting: deque[asyncio.Future[bool]] = deque()
 
     @property
-    def wanted(self) -> bool:
+    def has_waiters(self) -> bool:
         return bool(self._waiting)
 
     @asynccontextmanager
@@ -92,7 +92,7 @@ class _Upload:
         while len(self.body) < goal and not self.complete:
             if self._waited > _UPLOAD_SECONDS:
                 raise _TooSlow(f"the body took over {_UPLOAD_SECONDS} s to arrive")
-            if self._waited > deadline and places and places.wanted:
+            if self._waited > deadline and places and places.has_waiters:
                 raise _TooSlow("the body stalled while others were waiting")
             self.body += await self._next_bytes(goal - len(self.body))
             if len(self.body) > self._limit:

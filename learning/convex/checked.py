@@ -42,7 +42,7 @@ class Checked(Method):
         hidden = (
             (1 - TRAINING_SHARE) * self.sigma / gaussian_sigma(settings.epsilon, settings.delta)
         )
-        cap = settings.privacy.tolerance if settings.privacy else math.inf
+        cap = settings.privacy.tolerance_cap if settings.privacy else math.inf
         self.tolerance = min(hidden, cap)
         self._training_tolerance = min(TRAINING_SHARE * hidden, cap)
         self._joint_tolerance = min(JOINT_SHARE * hidden, cap)

@@ -10,7 +10,7 @@ from unlearnd.learning.convex.certificate import RowLimits, Span
 from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.learning.convex.expansion import Expansion
 from unlearnd.learning.convex.losses import Loss, build_loss
-from unlearnd.learning.convex.method import PrivateLimits, Settings
+from unlearnd.learning.convex.method import Settings
 from unlearnd.learning.convex.model import ConvexModel
 from unlearnd.learning.convex.rows import Batch
 from unlearnd.learning.convex.solvers import Solver
@@ -116,15 +116,11 @@ def _loss(config: ConvexConfig) -> Loss:
 
 def _settings(config: ConvexConfig, encoder: Encoder, seed: int | None) -> Settings:
     loss = _loss(config)
-    l2, noise, privacy = config.l2, config.noise, None
-    if config.privacy:
-        budget = calibrate(config, loss.lipschitz())
-        l2, noise = budget.l2, budget.sigma
-        privacy = PrivateLimits(budget.records, budget.tolerance_cap)
+    privacy = calibrate(config, loss.lipschitz()) if config.privacy else None
     return Settings(
         loss=loss,
-        l2=l2,
-        noise=noise,
+        l2=privacy.l2 if privacy else config.l2,
+        noise=privacy.sigma if privacy else config.noise,
         epsilon=config.epsilon,
         delta=config.delta,
         scope=config.scope,

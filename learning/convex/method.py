@@ -4,9 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from unlearnd.learning.convex.arrays import Array
+from unlearnd.learning.convex.budget import Calibration
 from unlearnd.learning.convex.certificate import RowLimits
 from unlearnd.learning.convex.losses import Loss
 from unlearnd.learning.convex.noise import Noise
@@ -15,13 +16,6 @@ from unlearnd.learning.convex.rows import Batch, RecordId, Rows
 from unlearnd.schemas.config import Scope
 
 DEFAULT_L2 = 1e-4
-
-
-class PrivateLimits(NamedTuple):
-    """What a privacy budget asks of a method, beyond its `l2` and `noise`."""
-
-    records: int  # N, which stands for the number of records in the objective
-    tolerance: float  # the secret parameters must be at least this close to the optimum
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +31,7 @@ class Settings:
     iterations: int | None = None
     radius: float | None = None
     seed: int | None = None
-    privacy: PrivateLimits | None = None
+    privacy: Calibration | None = None
     row_limits: RowLimits | None = None  # what is known of every row, beyond ‖x‖ ≤ 1
 
     @property

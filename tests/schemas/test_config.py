@@ -39,3 +39,17 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 def test_a_missing_file_points_to_init(tmp_path):
     with pytest.raises(ConfigError, match="unlearnd init"):
         load_config(tmp_path / "unlearnd.toml")
+
+
+RULE = 'method = "littlestone"\nprivacy = { epsilon = 1.0, delta = 1e-6, releases = 1 }'
+A_RULE = GOOD.replace('loss = "logistic"', RULE).replace('l2 = 0.01\npublish_every = "0s"', "")
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "method"), [(GOOD, "bins", "checked"), (A_RULE, "noise", "littlestone")]
+)
+def test_a_key_of_another_family_draws_a_warning_and_changes_nothing(config, key, method, caplog):
+    plain = parse_config(config)
+    assert caplog.messages == []
+    assert parse_config(config.replace("label =", f"{key} = 4\nlabel =")) == plain
+    assert caplog.messages == [f'models.m: {key} has no effect with method = "{method}"; remove it']

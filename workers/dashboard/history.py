@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from unlearnd.schemas.times import seconds
 from unlearnd.streams.hosting import HostedModel
-from unlearnd.streams.meters import DELETING_OPS, Meter
+from unlearnd.streams.meters import Meter
 
 SPANS = {name: seconds(name) for name in ("5m", "1h", "24h")}  # shortest first
 POINTS = 150  # kept for each span
@@ -33,12 +33,11 @@ class Reading(NamedTuple):
 
 def read(hosted: HostedModel, now: float, meter: Meter | None = None) -> Reading:
     meter = meter or hosted.meter
-    deleting = [meter.update_seconds[op] for op in DELETING_OPS]
     return Reading(
         at=now,
         adds=meter.update_seconds["add"].count + meter.update_seconds["replace"].count,
-        deletions=tuple(map(sum, zip(*(histogram.counts for histogram in deleting), strict=True))),
-        deletion_seconds=sum(histogram.sum for histogram in deleting),
+        deletions=tuple(meter.deletions.counts),
+        deletion_seconds=meter.deletions.sum,
         scored=meter.scored,
         prediction_error=meter.prediction_error,
         records=len(hosted.model.dataset),

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -27,7 +27,7 @@ from unlearnd.schemas.outputs import Rejection
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
 from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
-from unlearnd.workers.kafka.group import Claim
+from unlearnd.workers.kafka.group import Claim, Own, fencing_producer
 from unlearnd.workers.kafka.places import Place, PlaceLost, Places, way_on
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
@@ -48,8 +48,6 @@ _LOST = (
     "receipt: `kafka-consumer-groups.sh --bootstrap-server {brokers} --group {group} --topic "
     "{topic}:PARTITION --reset-offsets --to-offset OFFSET --execute`"
 )
-
-Own = Callable[[int, Claim], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -76,13 +74,7 @@ class Feeds:
             places = Places(
                 self.cluster, admin, model, self.settings.partition_of(model), partitions
             )
-            await claim(None)  # a worker that slept through a rebalance must not fence the owner
-            producer = await enter(
-                self.cluster.producer(
-                    transactional_id=places.group, transaction_timeout_ms=int(TIMEOUT * 1000)
-                )
-            )
-            await claim(None)
+            producer = await enter(fencing_producer(self.cluster, places.group, claim))
             consumer = await enter(
                 self.cluster.consumer(
                     *partitions,
@@ -114,11 +106,8 @@ class _Feed:
         self._consumer = consumer
         self._producer = producer
         self._keeper = keeper
-        config, check = (
-            feeds.settings.config.models[model],
-            learner_for(model, feeds.settings).encode,
-        )
-        self._translator = Translator(model, config, check)
+        config, learner = feeds.settings.config.models[model], learner_for(model, feeds.settings)
+        self._translator = Translator(model, config, learner.encode)
         self._at: dict[TopicPartition, Place] = {}
         self._compaction = Compaction(math.inf)
         self._ends: dict[TopicPartition, int] = {}  # of the feed, at `_looked_at`
@@ -177,10 +166,8 @@ class _Feed:
     ) -> list[Rejection]:
         alarms, now = [], time.time()
         for tp, place in self._at.items():
-            start, read = (
-                place.offset,
-                [(r.offset, r.timestamp / 1000) for r in fetched.get(tp, ())],
-            )
+            start = place.offset
+            read = [(record.offset, record.timestamp / 1000) for record in fetched.get(tp, ())]
             if self._compaction.advance(place, read, positions[tp], now):
                 alarms.append(self._reject(tp, start, _COMPACTED))
                 place.fresh_at = now  # once is enough for the whole backlog

@@ -7,7 +7,8 @@ import asyncio
 import gc
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,17 @@ log = logging.getLogger("unlearnd")
 
 # Records a position in the consumer group (None repeats the last), or raises if we are not in it.
 Claim = Callable[[int | None], Awaitable[None]]
+Own = Callable[[int, Claim], Awaitable[None]]  # serves a partition, until it is cancelled
+
+
+@asynccontextmanager
+async def fencing_producer(cluster: Cluster, name: str, claim: Claim) -> AsyncIterator[Any]:
+    """A transactional producer. Once it has started, earlier ones of this name cannot write."""
+    await claim(None)  # a worker that slept through a rebalance must not fence the owner
+    timeout = int(TIMEOUT * 1000)
+    async with cluster.producer(transactional_id=name, transaction_timeout_ms=timeout) as producer:
+        await claim(None)
+        yield producer
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -46,7 +58,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         names = {client_id for _, client_id, *_ in members}
         return not error and state == "Stable" and names == {self._name}
 
-    async def run(self, own: Callable[[int, Claim], Awaitable[None]]) -> None:
+    async def run(self, own: Own) -> None:
         session = int(seconds(self._cluster.config.session_timeout) * 1000)
         async with self._cluster.consumer(
             group_id=self._cluster.config.prefix,
@@ -69,14 +81,11 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._member.pause(*assigned)
         # A partition that was added later is read by the owner of one of the first.
-        self.assigned = {tp.partition for tp in assigned} & {
-            *range(self._cluster.config.partitions)
-        }
+        first = self._cluster.config.partitions
+        self.assigned = {tp.partition for tp in assigned if tp.partition < first}
         self._changed.set()
 
-    async def _follow_assignment(
-        self, tasks: asyncio.TaskGroup, own: Callable[[int, Claim], Awaitable[None]]
-    ) -> None:
+    async def _follow_assignment(self, tasks: asyncio.TaskGroup, own: Own) -> None:
         owned: dict[int, asyncio.Task[None]] = {}
         while await self._changed.wait():
             self._changed.clear()

@@ -11,13 +11,13 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
-from unlearnd.client.kafka.cluster import TIMEOUT, Cluster
+from unlearnd.client.kafka.cluster import Cluster
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
 from unlearnd.schemas.errors import DamagedJournal
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedShard
-from unlearnd.workers.kafka.group import Claim
+from unlearnd.workers.kafka.group import Claim, fencing_producer
 from unlearnd.workers.kafka.intake import Intake
 from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.readback import Readback
@@ -58,14 +58,8 @@ class PartitionRunner:
         started = time.monotonic()
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            await claim(None)  # a worker that slept through a rebalance must not fence the owner
-            producer = await enter(
-                self.cluster.producer(
-                    transactional_id=f"{self.cluster.config.prefix}.{partition}",
-                    transaction_timeout_ms=int(TIMEOUT * 1000),
-                )
-            )
-            await claim(None)
+            name = f"{self.cluster.config.prefix}.{partition}"
+            producer = await enter(fencing_producer(self.cluster, name, claim))
             hosted = partial(self.agents.shards.__getitem__, partition)
             journal = KafkaJournal(self.cluster, producer, partition, self.readback, hosted)
             shard = await asyncio.to_thread(

@@ -44,10 +44,6 @@ _MAY_BE_HIDDEN = {
 }
 
 
-def heartbeat_period(erase_within: float) -> float:
-    return min(erase_within / 40, 60)
-
-
 def wanted_settings(config: Config, replication: int = 3) -> Settings:
     erase_within = seconds(config.erase_within)
     roll = str(int(erase_within * 100))
@@ -145,7 +141,7 @@ class Delays:
 
         compacted = ("journal", "models")
         return cls(
-            heartbeat=heartbeat_period(erase_within),
+            heartbeat=min(erase_within / 40, 60),
             roll=max(longest("segment.ms", "events"), longest("max.compaction.lag.ms", *compacted)),
             cleaner_backoff=cleaner_backoff,
             retention_check=retention_check,

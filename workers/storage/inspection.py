@@ -2,7 +2,6 @@
 
 import sqlite3
 from pathlib import Path
-from typing import NamedTuple
 
 from unlearnd.schemas.errors import DamagedJournal, UnlearndError
 from unlearnd.schemas.journal import JOURNAL_FORMAT
@@ -12,11 +11,6 @@ from unlearnd.workers.storage.seal import Seal, checksum
 _TABLES = """
 SELECT sql FROM sqlite_master WHERE name IN ('entries', 'receipts', 'statements', 'rejections')
 """
-
-
-class Totals(NamedTuple):
-    commits: int
-    checksum: int
 
 
 def check_structure(db: sqlite3.Connection, path: Path, commits: int) -> None:
@@ -37,7 +31,7 @@ def check_structure(db: sqlite3.Connection, path: Path, commits: int) -> None:
         )
 
 
-def check_contents(db: sqlite3.Connection, path: Path) -> Totals:
+def check_contents(db: sqlite3.Connection, path: Path) -> Seal:
     """Rejections come and go in bulk and prove nothing, so they need only be readable."""
     total = checksum(db.execute(_TABLES))
     for table in ("entries", "receipts", "statements"):
@@ -51,4 +45,4 @@ def check_contents(db: sqlite3.Connection, path: Path) -> Totals:
                 decode_output(data)
         except (UnlearndError, ValueError, TypeError):
             raise DamagedJournal(f"{path} is damaged: one of its {table} is unreadable") from None
-    return Totals(seal.commits, total)
+    return Seal(seal.commits, total)
