@@ -50,6 +50,7 @@ def _outputs() -> JsonSchema:
     for definition in schema["$defs"].values():
         if "format" in definition["properties"]:
             definition["properties"]["format"]["const"] = FORMAT
+    schema["$defs"]["Guarantee"]["properties"]["method"] = {"enum": _methods()}
     return schema
 
 
@@ -61,7 +62,7 @@ def _config() -> JsonSchema:
         own = _schema(family.config, "")["$defs"]
         section |= own.pop(family.config.__name__)["properties"]
         definitions |= own
-    section["method"]["enum"] = sorted(method for family in FAMILIES for method in family.methods)
+    section["method"]["enum"] = _methods()
     for name, definition in definitions.items():
         definition["additionalProperties"] = False
         for key in _DURATIONS.get(name, ()):
@@ -70,6 +71,10 @@ def _config() -> JsonSchema:
     definitions["Config"]["properties"]["models"]["propertyNames"] = name_rule
     definitions["KafkaConfig"]["properties"]["prefix"] |= name_rule
     return schema
+
+
+def _methods() -> list[str]:
+    return sorted(method for family in FAMILIES for method in family.methods)
 
 
 def _schema(shape: Any, title: str) -> JsonSchema:
