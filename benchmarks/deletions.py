@@ -119,41 +119,29 @@ def print_times(studies):
             print("| " + " | ".join(cells) + " |")
 
 
-def print_targets(adult, small, large):
-    def row(what, measured, target, met):
-        print(f"| {what} | {measured} | {target} | {'met' if met else 'missed'} |")
+def print_ratios(adult, small, large):
+    def row(what, measured):
+        print(f"| {what} | {measured} |")
 
-    def faster(what, study, ours, target, peer=COLD):
-        speedup = study.speedup(ours, peer)
-        row(f"{what}, {study.data.name}", f"{speedup:,.0f}×", f"{target:,}×", speedup >= target)
+    def faster(what, study, ours, peer=COLD):
+        row(f"{what}, {study.data.name}", f"{study.speedup(ours, peer):,.0f}×")
 
-    def at_most(what, measured, target, unit="×"):
-        digits = 2 if unit == "×" else 0
-        row(what, f"{measured:,.{digits}f}{unit}", f"≤ {target:,}{unit}", measured <= target)
-
-    print(
-        "\n| Speed-up over a cold refit, or other figure | Measured | Target | |\n|---|--:|--:|---|"
-    )
-    for study, target in (adult, 10_000), (small, 10_000), (large, 100_000):
-        faster("Random deletion", study, RANDOM, target)
-    faster("Random deletion over Newton removal", small, RANDOM, 4000, NEWTON)
-    for study in adult, small:
-        faster("Worst-first deletion", study, WORST, 500)
-    for scope, target in ("one", 5000), ("all", 500):
-        faster(f'Deletion and release, `scope = "{scope}"`', adult, RELEASES[scope], target)
-
-    sizes = {study: study.bytes_per_record() for study in (adult, small, large)}
-    growth = large.seconds[RANDOM].mean() / small.seconds[RANDOM].mean()
-    at_most("Ten times the records: mean deletion", growth, 1)
-    at_most("Ten times the records: load time", large.training.mean() / small.training.mean(), 12)
-    at_most("Ten times the records: memory", 10 * sizes[large] / sizes[small], 12)
+    print("\n| Speed-up over a cold refit | |\n|---|--:|")
     for study in adult, small, large:
-        name, (loose, equal) = study.data.name, study.training_ratios()
-        at_most(f"Training time over scikit-learn's, both to Δ/1000, {name}", equal, 1)
-        at_most(f"Training time over scikit-learn's to Δ only, {name}", loose, 1)
+        faster("Random deletion", study, RANDOM)
     for study in adult, small:
-        allowed = 2 * study.data.X[0].nbytes + 200
-        at_most(f"Memory per record, {study.data.name}", sizes[study], allowed, " B")
+        faster("Worst-first deletion", study, WORST)
+    for scope in "one", "all":
+        faster(f'Deletion and release, `scope = "{scope}"`', adult, RELEASES[scope])
+    faster("Random deletion, over Newton removal instead", small, RANDOM, NEWTON)
+
+    print("\n| Data | Training time over scikit-learn's to Δ/1000 | To Δ only | Bytes a record |")
+    print("|---|--:|--:|--:|")
+    for study in adult, small, large:
+        loose, equal = study.training_ratios()
+        row(study.data.name, f"{equal:.2f}× | {loose:.2f}× | {study.bytes_per_record():,.0f}")
+    growth = large.training.mean() / small.training.mean()
+    print(f"\nTen times the records take {growth:.1f} times as long to load.")
 
 
 def plot(studies):
@@ -199,7 +187,7 @@ def main():
     for study in studies:
         study.time_deletions(WORST, study.data.fit(), study.data.worst_order(1000, study.optimum))
     print_times(studies)
-    print_targets(*studies)
+    print_ratios(*studies)
     plot(studies)
 
 

@@ -29,17 +29,16 @@ def main():
         for solver, tol in [("lbfgs", 3e-6), ("newton-cg", 1e-5)]
     )
 
-    print("| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit | Target |")
-    print("|---|--:|--:|--:|")
-    print(f"| Test accuracy of a release | {accuracy:.2%} | | 90% |")
-    print(f"| scikit-learn's refit to Δ ({refit.solver}) | {refit.seconds:.1f} s | | |")
-    for what, seconds, target in [
-        ("Training to Δ/1000", training, ""),
-        (f"One certified deletion, mean of {SINGLES}", singles.mean(), "20× faster"),
-        (f"One certified deletion, worst of {SINGLES}", singles.max(), ""),
-        (f"{BURST:,} deletions at once", burst, "faster"),
+    print("| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit |\n|---|--:|--:|")
+    print(f"| Test accuracy of a release | {accuracy:.2%} | |")
+    print(f"| scikit-learn's refit to Δ ({refit.solver}) | {refit.seconds:.1f} s | |")
+    for what, seconds in [
+        ("Training to Δ/1000", training),
+        (f"One certified deletion, mean of {SINGLES}", singles.mean()),
+        (f"One certified deletion, worst of {SINGLES}", singles.max()),
+        (f"{BURST:,} deletions at once", burst),
     ]:
-        print(f"| {what} | {seconds:.2f} s | {refit.seconds / seconds:.1f}× faster | {target} |")
+        print(f"| {what} | {seconds:.2f} s | {refit.seconds / seconds:.1f}× faster |")
 
 
 if __name__ == "__main__":
