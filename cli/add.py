@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from unlearnd.cli.files import FILE, count, file_options, reading, say
-from unlearnd.cli.options import service
+from unlearnd.cli.files import TABLE, file_options, reading
+from unlearnd.cli.options import FILE, service
+from unlearnd.cli.terminal import count, say
 from unlearnd.client import Client, Row
 from unlearnd.client.config_file import load_model
 from unlearnd.client.files import FileError, FileRow, ReadOptions, needed_columns, read_rows
@@ -43,12 +44,8 @@ class _Sent:
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=FILE)
-@click.option(
-    "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The service's config. Needed with kafka://.",
-)
+@click.argument("file", type=TABLE)
+@click.option("--config", type=FILE, help="The service's config. Needed with kafka://.")
 @click.option("--readmit", is_flag=True, help="Add even the rows that were deleted or forgotten.")
 @click.option(
     "--id-prefix", "prefix", help="With no id column, ids are PREFIX:ROW. [the file's stem]"

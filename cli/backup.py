@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from unlearnd.cli.options import FILE, config_option
+from unlearnd.cli.options import FILE, FOLDER, config_option
+from unlearnd.cli.terminal import say
 from unlearnd.client.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, UnlearndError
 from unlearnd.workers.storage.backup import back_up
@@ -17,10 +18,7 @@ from unlearnd.workers.storage.backup import back_up
 @click.command(context_settings={"show_default": True})
 @click.argument("file", type=FILE)
 @click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="unlearnd-data",
-    help="The embedded service's data directory.",
+    "--data", type=FOLDER, default="unlearnd-data", help="The embedded service's data directory."
 )
 @config_option
 @click.option("--force", is_flag=True, help="Replace FILE, once the new copy is whole.")
@@ -41,10 +39,9 @@ def backup(context: click.Context, file: Path, data: Path, config_file: Path, fo
         back_up(data, file, replace=force)
     finally:
         signal.signal(signal.SIGTERM, earlier)
-    click.echo(
+    say(
         f"Wrote {file} ({file.stat().st_size:,} bytes). A restore also needs the secrets file, and "
-        "the receipts of later deletions.",
-        err=True,
+        "the receipts of later deletions."
     )
 
 

@@ -12,10 +12,11 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from unlearnd.cli.terminal import count, say
 from unlearnd.client.files import ReadOptions, Table, open_table
 
-# A FILE argument; "-" is standard input.
-FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+# A file of rows; "-" is standard input.
+TABLE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...] | None:
@@ -92,14 +93,6 @@ def reading(
                 yield table
         finally:
             _report(table)
-
-
-def say(message: str) -> None:
-    click.echo(message, err=True)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _report(table: Table) -> None:

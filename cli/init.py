@@ -6,7 +6,8 @@ from typing import get_args
 
 import click
 
-from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.cli.files import TABLE, file_options, reading
+from unlearnd.cli.terminal import count, say
 from unlearnd.client.files import ReadOptions
 from unlearnd.client.propose import propose
 from unlearnd.schemas.config import Loss
@@ -14,7 +15,7 @@ from unlearnd.schemas.errors import ConfigError
 
 
 @click.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=TABLE)
 @click.option("--label", required=True, metavar="COLUMN", help="What to predict.")
 @click.option("--id", "id_", metavar="COLUMN", help="What names a record, for `delete`.")
 @click.option("--subject", metavar="COLUMN", help="What names a person, for `forget`. [the id]")

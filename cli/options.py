@@ -4,27 +4,24 @@ import functools
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from unlearnd.schemas.outputs import Receipt, Statement, as_published
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
-
-def config_option(command: F) -> F:
-    return click.option(
-        "--config",
-        "config_file",
-        type=FILE,
-        default="unlearnd.toml",
-        envvar="UNLEARND_CONFIG",
-        show_default=True,
-        help="The config file.",
-    )(command)
+config_option = click.option(
+    "--config",
+    "config_file",
+    type=FILE,
+    default="unlearnd.toml",
+    envvar="UNLEARND_CONFIG",
+    show_default=True,
+    help="The config file.",
+)
 
 
 def service(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from unlearnd.cli.csv_output import print_csv
-from unlearnd.cli.files import FILE, file_options, reading
+from unlearnd.cli.files import TABLE, file_options, reading
 from unlearnd.cli.options import service
 from unlearnd.client import Client
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
@@ -23,7 +23,7 @@ _BATCH_BYTES = 32 << 20
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=FILE)
+@click.argument("file", type=TABLE)
 @click.option("--probabilities", is_flag=True, help="Add a column for each class's probability.")
 @file_options
 @service

@@ -5,6 +5,7 @@ from typing import BinaryIO
 import click
 
 from unlearnd.cli.options import print_signed, service
+from unlearnd.cli.terminal import say
 from unlearnd.client import Client
 from unlearnd.client.proof import authenticate, repeat_events
 from unlearnd.schemas.errors import UnlearndError
@@ -24,7 +25,7 @@ def receipts(client: Client, **conditions: str | None) -> None:
     found = client.receipts(**conditions)
     print_signed(found)
     if not found:
-        click.echo("No receipts found.", err=True)
+        say("No receipts found.")
 
 
 @click.command()
@@ -42,7 +43,7 @@ def reapply(client: Client, file: BinaryIO) -> None:
     print_signed(repeated)
     removed = sum(receipt.removed for receipt in repeated)
     done = sum(receipt.model in models for receipt in asked)
-    click.echo(f"Repeated {done:,} receipts, and removed {removed:,} records.", err=True)
+    say(f"Repeated {done:,} receipts, and removed {removed:,} records.")
     if unknown := sorted({receipt.model for receipt in asked} - models):
         raise UnlearndError(
             f"{len(asked) - done:,} receipts were NOT repeated, since the config has no "

@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from unlearnd.cli.options import config_option
+from unlearnd.cli.terminal import say
 from unlearnd.client.config_file import load_config
 from unlearnd.engine import replay as engine
 from unlearnd.engine.settings import ServiceSettings
@@ -41,6 +42,6 @@ def replay(file: BinaryIO, config_file: Path, seed: int | None) -> None:
         ServiceSettings(load_config(config_file), Keyring(secrets), new_request, seed), {}, now
     )
     for line in advice(shard.settings.config):
-        click.echo(f"Warning: {line}", err=True)
+        say(f"Warning: {line}")
     for output in engine.replay(shard, split_body(file.read()), now):
         click.echo(output.data)

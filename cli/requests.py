@@ -7,6 +7,7 @@ from collections import Counter
 import click
 
 from unlearnd.cli.options import print_signed, service
+from unlearnd.cli.terminal import say
 from unlearnd.client import Client, NoModel
 from unlearnd.schemas.outputs import Receipt, Withdrawal
 
@@ -24,7 +25,7 @@ def delete(client: Client, model: str, ids: tuple[str, ...], request: str | None
     receipts = client.delete_many(model, ids, request=request)
     print_signed(receipts)
     if unknown := sum(not receipt.removed for receipt in receipts):
-        click.echo(f"Note: {model} did not hold {unknown} of the {len(ids)} ids.", err=True)
+        say(f"Note: {model} did not hold {unknown} of the {len(ids)} ids.")
     _warn_of_old_keys(receipts)
 
 
@@ -45,17 +46,16 @@ def forget(
     print_signed(receipts)
     unattributed = {r.model: r.unattributed for r in receipts if r.unattributed}
     for name, count in unattributed.items():
-        click.echo(
+        say(
             f"Warning: {count:,} records of {name} have no subject, so `forget` cannot tell whose "
-            "they are; delete those by id.",
-            err=True,
+            "they are; delete those by id."
         )
     _warn_of_old_keys(receipts)
     removed: Counter[str | None] = Counter()
     for receipt in receipts:
         removed[receipt.target] += receipt.removed
     if unknown := sum(not count for count in removed.values()):
-        click.echo(f"Note: no records were held for {unknown} of the subjects.", err=True)
+        say(f"Note: no records were held for {unknown} of the subjects.")
         if unattributed:
             raise SystemExit(1)
 
@@ -90,17 +90,15 @@ def _warn_of_files(keys: tuple[str, ...], command: str) -> None:
             what, source = "is a file, but is taken as a name", f" < {shlex.quote(key)}"
         else:
             continue
-        click.echo(
+        say(
             f"Warning: {key!r} {what}. For a list with a name on each line, run:\n"
-            f"  xargs -d '\\n' unlearnd {command} --{source}",
-            err=True,
+            f"  xargs -d '\\n' unlearnd {command} --{source}"
         )
 
 
 def _warn_of_old_keys(receipts: list[Receipt]) -> None:
     for name, count in {r.model: r.as_typed for r in receipts if r.as_typed}.items():
-        click.echo(
+        say(
             f"Warning: {count:,} records of {name} are from before keys were canonical, and are "
-            "found only as they were first typed. Add them again, and then repeat this request.",
-            err=True,
+            "found only as they were first typed. Add them again, and then repeat this request."
         )

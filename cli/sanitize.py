@@ -10,8 +10,9 @@ from typing import Any, get_args
 import click
 
 from unlearnd.cli.csv_output import print_csv
-from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.cli.files import TABLE, file_options, reading
 from unlearnd.cli.options import config_option
+from unlearnd.cli.terminal import count, say
 from unlearnd.client.config_file import load_config, load_model
 from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
 from unlearnd.client.files.conventions import DATE, NUMBER, BadCell
@@ -27,7 +28,7 @@ _LEAST_EPSILON = 0.001  # for one row; below it the noise alone makes millions o
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=FILE)
+@click.argument("file", type=TABLE)
 @config_option
 @click.option(
     "--epsilon",

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from unlearnd.cli.options import FILE
+from unlearnd.cli.terminal import say
 from unlearnd.schemas.signing import Keyring
 from unlearnd.workers.secrets_file import create_secrets, read_secrets, write_secrets
 
@@ -20,7 +21,7 @@ def secrets() -> None:
 def new(file: Path) -> None:
     """Make a secrets file for a new deployment."""
     create_secrets(file)
-    click.echo(f"Wrote {file}. Back it up: without its hash key, no journal can be used.", err=True)
+    say(f"Wrote {file}. Back it up: without its hash key, no journal can be used.")
 
 
 @secrets.command()
@@ -28,9 +29,7 @@ def new(file: Path) -> None:
 def rotate(file: Path) -> None:
     """Replace the signing key. Receipts signed with earlier keys still verify."""
     write_secrets(file, rotated := read_secrets(file).rotated())
-    click.echo(
-        f"The new key is {Keyring(rotated).key_id}. Restart each worker to use it.", err=True
-    )
+    say(f"The new key is {Keyring(rotated).key_id}. Restart each worker to use it.")
 
 
 @secrets.command()

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from unlearnd.cli.logs import describe_bug, start_logging
-from unlearnd.cli.options import FILE, config_option
+from unlearnd.cli.options import FILE, FOLDER, config_option
 from unlearnd.client.config_file import load_config
 from unlearnd.learning.families import advice
 from unlearnd.schemas.errors import ConfigError, UnlearndError
@@ -26,7 +26,7 @@ log = logging.getLogger("unlearnd")
 @config_option
 @click.option(
     "--data",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="unlearnd-data",
     help="Where the embedded service keeps its journal.",
 )

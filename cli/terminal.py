@@ -1,8 +1,10 @@
-"""Lets text for people be printed in any encoding. Data is always written as UTF-8."""
+"""Text for people, which can be printed in any encoding. Data is always written as UTF-8."""
 
 import codecs
 import io
 import sys
+
+import click
 
 _SPELLINGS = {
     "Δ": "Delta",
@@ -15,6 +17,14 @@ _SPELLINGS = {
     "█": "#",
     "▏": "|",
 }
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def spell_out_what_cannot_be_printed() -> None:

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from unlearnd.cli.options import FILE
+from unlearnd.cli.terminal import count
 from unlearnd.client import connect
 from unlearnd.client.proof import Verdict, authenticate, judge
 from unlearnd.schemas.errors import UnlearndError
@@ -54,7 +55,8 @@ def explain(verdict: Verdict) -> str:
 
 def _details(verdict: Verdict) -> Iterator[str]:
     receipt, statement, model = verdict.receipt, verdict.statement, verdict.receipt.model
-    yield f"{receipt.op} removed {_records(receipt.removed)} from {model} at {receipt.received_at};"
+    removed = count(receipt.removed, "record")
+    yield f"{receipt.op} removed {removed} from {model} at {receipt.received_at};"
     if verdict.readmitted:
         yield f"version {receipt.version} was free of them, but what it names was added again,"
         yield f"and {model} holds it now."
@@ -71,12 +73,12 @@ def _details(verdict: Verdict) -> Iterator[str]:
         tense = "was" if verdict.state == "overdue" else "is"
         yield f"No erasure statement yet; it {tense} due by {receipt.erase_by}."
     if receipt.unattributed:
-        kept = _records(receipt.unattributed)
+        kept = count(receipt.unattributed, "record")
         yield f"{model} kept {kept} with no subject, which may be this person's."
     if receipt.as_typed:
         yield (
-            f"{model} kept {_records(receipt.as_typed)} from before keys were canonical, perhaps "
-            "under another spelling of this one."
+            f"{model} kept {count(receipt.as_typed, 'record')} from before keys were canonical, "
+            "perhaps under another spelling of this one."
         )
     if verdict.lacking:
         yield f"The request also reached {', '.join(verdict.lacking)}; the file lacks that receipt."
@@ -84,10 +86,6 @@ def _details(verdict: Verdict) -> Iterator[str]:
         yield "Offline, or with no answer from the service, we cannot know if it was readmitted."
     if not receipt.guarantee.certified:
         yield "NOT CERTIFIED: the model's noise came from a seed."
-
-
-def _records(count: int) -> str:
-    return f"{count:,} record{'' if count == 1 else 's'}"
 
 
 def _fields(verdict: Verdict) -> dict[str, Any]:

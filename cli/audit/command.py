@@ -15,7 +15,9 @@ import msgspec
 
 from unlearnd.cli.audit.findings import Context, findings
 from unlearnd.cli.audit.report import render
-from unlearnd.cli.files import FILE, count, file_options, reading, say
+from unlearnd.cli.files import TABLE, file_options, reading
+from unlearnd.cli.options import FILE, FOLDER
+from unlearnd.cli.terminal import count, say
 from unlearnd.client.config_file import load_config
 from unlearnd.client.files import ReadOptions, needed_columns, read_rows
 from unlearnd.client.propose import propose
@@ -28,18 +30,16 @@ _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow"}
 
 
 @click.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=TABLE)
 @click.option("--label", metavar="COLUMN", help="What to predict, with the config `init` proposes.")
 @click.option(
-    "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Audit a model of this config. [unlearnd.toml, without --label]",
+    "--config", type=FILE, help="Audit a model of this config. [unlearnd.toml, without --label]"
 )
 @click.option("--model", metavar="NAME", help="Which one, if the config has several.")
 @click.option(
     "-o",
     "--output",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="audit",
     metavar="DIR",
     help="Where to write report.html and report.json. [audit]",

@@ -11,7 +11,7 @@ import msgspec
 from unlearnd.cli.audit.findings import Context, advice, duration, findings, score, share
 from unlearnd.cli.audit.plots import distance_plot, score_plot, tradeoff_plot
 from unlearnd.cli.audit.svg import gauge
-from unlearnd.cli.files import count
+from unlearnd.cli.terminal import count
 from unlearnd.learning.audit.exposure import LINE_UP, Rate
 from unlearnd.learning.audit.run import Audit
 from unlearnd.schemas.config import Privacy

@@ -16,8 +16,9 @@ from unlearnd.cli.demo.report import report
 from unlearnd.cli.demo.samples import Sample, customers, from_file
 from unlearnd.cli.demo.tour import ERASE_WITHIN, tour
 from unlearnd.cli.demo.traffic import flow, load
-from unlearnd.cli.files import FILE, file_options, say
+from unlearnd.cli.files import TABLE, file_options
 from unlearnd.cli.logs import start_logging
+from unlearnd.cli.terminal import say
 from unlearnd.client import AsyncClient, Rejected
 from unlearnd.client.files import ReadOptions
 from unlearnd.schemas.config import Config
@@ -28,7 +29,7 @@ from unlearnd.workers.service import Service
 
 
 @click.command()
-@click.argument("file", type=FILE, required=False)
+@click.argument("file", type=TABLE, required=False)
 @click.option("--label", metavar="COLUMN", help="What to predict in FILE.")
 @click.option("--serve", is_flag=True, help="Keep events flowing behind the dashboard.")
 @click.option(

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from unlearnd.cli.demo.samples import Sample
 from unlearnd.cli.demo.tour import Findings
-from unlearnd.cli.files import count
+from unlearnd.cli.terminal import count
 from unlearnd.cli.verify import explain
 from unlearnd.schemas.times import spell
 

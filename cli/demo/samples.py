@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from unlearnd.cli.files import reading, say
+from unlearnd.cli.files import reading
+from unlearnd.cli.terminal import say
 from unlearnd.client import Row
 from unlearnd.client.files import FileError, ReadOptions
 from unlearnd.client.propose import propose
