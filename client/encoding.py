@@ -40,11 +40,8 @@ def encode_event(event: Event) -> bytes:
     record = getattr(event, "record", None)
     if record is None or data.count(b"null") == sum(value is None for value in record.values()):
         return data
-    return _fast.encode(msgspec.structs.replace(event, record=_raw(record)))
-
-
-def _raw(record: dict[str, Any]) -> msgspec.Raw:
-    return msgspec.Raw(_careful.encode(record).encode())
+    with_nan = msgspec.Raw(_careful.encode(record).encode())
+    return _fast.encode(msgspec.structs.replace(event, record=with_nan))
 
 
 def add_event(model: str, row: Row, **fields: Any) -> Add:

@@ -63,7 +63,7 @@ class Chart:
             f"<title>{escape(tip)}</title></circle>"
         )
 
-    def note(self, x: float, y: float, text: str, anchor: str = "start") -> None:
+    def note(self, x: float, y: float, text: str, anchor: str) -> None:
         """Write just above a point."""
         self._text(self._x(x), self._y(y) - 8, text, anchor)
 

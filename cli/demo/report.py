@@ -85,7 +85,7 @@ def _proof(found: Findings) -> Iterator[RenderableType]:
     verdict = "the last receipt is signed, and its record erased" if erased else "erasure is late"
     yield _heading("Proof", verdict, good=erased)
     for line in explain(found.verdict).splitlines():
-        yield Padding(Text(line.strip()), (0, 0, 0, 2), expand=False)
+        yield Padding.indent(Text(line.strip()), 2)
     yield Text()
 
 
@@ -113,4 +113,4 @@ def _bars(*bars: _Bar) -> RenderableType:
         ours = bar is bars[0]
         figure = Text(bar.text, "bold" if ours else "")
         table.add_row(bar.label, figure, Text(drawn, "green" if ours else "bright_black"))
-    return Padding(table, (0, 0, 0, 2), expand=False)
+    return Padding.indent(table, 2)

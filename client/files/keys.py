@@ -3,7 +3,6 @@ the file shows the original, and the row is refused where it does not."""
 
 import math
 import re
-from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -56,18 +55,20 @@ class KeyColumn:
         texts -= _NO_KEY_OR_NAME
         way = table.way(NUMBER, self._place) if table.untyped else None
         told = bool(table.options.decimal)
-        numerals = Numerals(texts, separators=table.untyped, way=way, told=told)
-        self._speller = _Speller(numerals, texts, any(map(is_reordered, cells)))
+        self._numerals = Numerals(texts, separators=table.untyped, way=way, told=told)
+        self._reordered = any(map(is_reordered, cells))  # only some UUIDs show that they all are
+        self._nameless = bool(texts) and all(is_numeral(t) or is_caseless(t) for t in texts)
 
     def subject(self, line: Line) -> str | None:
         """None if the row has none. Raises `BadCell`."""
         cell, mark = line.cells[self._place], marks_of(line.cells).get(self._place)
-        key = self._speller.read(cell, mark)
-        if isinstance(key, Restored):
+        key = self._spell(cell, mark)
+        if key and (former := _former_key(cell)) != key:
             self._table.note(f"Restored keys in {self._name!r} that the export had changed.")
-        elif key is None and isinstance(cell, str) and cell.strip() in _NO_KEY_OR_NAME:
+            return Restored(key, former or "")
+        if not key and isinstance(cell, str) and cell.strip() in _NO_KEY_OR_NAME:
             self._table.note(f"Took NA, null or the like in {self._name!r} for a missing key.")
-        return key
+        return key or None
 
     def id(self, line: Line) -> str:
         if isinstance(marks_of(line.cells).get(self._place), Merged):
@@ -75,20 +76,6 @@ class KeyColumn:
         if not (key := self.subject(line)):
             raise BadCell("is the id and is missing")
         return key
-
-
-class _Speller:
-    """`texts` are the column's first keys. Only some `reordered` UUIDs show that they all are."""
-
-    def __init__(self, numerals: Numerals, texts: Collection[str], reordered: bool) -> None:
-        self._numerals, self._reordered = numerals, reordered
-        self._nameless = bool(texts) and all(is_numeral(t) or is_caseless(t) for t in texts)
-
-    def read(self, cell: Any, mark: Mark | None) -> str | None:
-        key = self._spell(cell, mark)
-        if key and (former := _former_key(cell)) != key:
-            return Restored(key, former or "")
-        return key or None
 
     def _spell(self, cell: Any, mark: Mark | None) -> str | None:
         match mark:

@@ -72,6 +72,9 @@ class Table:
         self._grid = grid
         if not self.head:
             raise FileError(f"{name} has no rows")
+        self._places: dict[str, list[int]] = defaultdict(list)  # by folded name
+        for place, column in enumerate(self.columns):
+            self._places[fold(column)].append(place)
         self._copies = Copies(self.columns, self._places.values())
         for line in self.head:
             self._compare_copies(line)
@@ -124,13 +127,6 @@ class Table:
         if line.problem or (place := self._copies.compare(line.cells)) is None:
             return line
         return Line(line.number, [], f"differs in the columns named {self.columns[place]!r}")
-
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for place, name in enumerate(self.columns):
-            places[fold(name)].append(place)
-        return places
 
     @cached_property
     def _shown(self) -> dict[Notation, set[str]]:

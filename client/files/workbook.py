@@ -42,21 +42,17 @@ def read_workbook(file: IO[bytes], options: ReadOptions, expect: Sequence[str]) 
 
 def _choose_sheet(sheets: dict[str, Any], expect: Sequence[str]) -> str:
     """The one visible sheet that has the most of the expected columns."""
-    ranks = {
-        title: max(
-            (count_named(line.cells, expect) for line in _top(sheet) if any(line.cells)), default=-1
-        )
-        for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible"
-    }
+    visible = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
+    ranks = {title: _rank(sheets[title], expect) for title in visible}
     best = [title for title, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) != 1:
         raise FileError(f"choose a sheet with --sheet: {', '.join(map(repr, best or sheets))}")
     return best[0]
 
 
-def _top(sheet: Any) -> list[Line]:
-    return top_rows(_sheet_lines(sheet, TOP))
+def _rank(sheet: Any, expect: Sequence[str]) -> int:
+    top = top_rows(_sheet_lines(sheet, TOP))
+    return max((count_named(line.cells, expect) for line in top if any(line.cells)), default=-1)
 
 
 def _sheet_lines(sheet: Any, last: int | None = None) -> Iterator[Line]:

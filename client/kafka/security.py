@@ -1,7 +1,6 @@
 """How a connection to Kafka is encrypted, and who it says that it is."""
 
 import os
-import ssl
 from typing import Any
 
 from aiokafka.helpers import create_ssl_context
@@ -21,7 +20,7 @@ def security_settings(config: KafkaConfig) -> dict[str, Any]:
                 keyfile=config.key_file,
                 password=os.environ.get("UNLEARND_KAFKA_KEY_PASSWORD"),
             )
-        except (OSError, ssl.SSLError) as error:
+        except OSError as error:  # which an SSLError is too
             raise ConfigError(
                 f"kafka: cannot load ca_file, cert_file or key_file: {error}"
             ) from None

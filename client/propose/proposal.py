@@ -143,14 +143,11 @@ def _owners(table: Table, lines: list[Line], subject: str | None) -> list[Hashab
     if subject is None:
         return [line.number for line in lines]
     place = table.place(subject)
-    keys = (
-        repr(line.cells[place]) if isinstance(key, BadCell) else key or ""
-        for line, key in zip(lines, _keys(table, lines, subject), strict=True)
-    )
-    return [
-        canonical(key, ignore_case=True) or line.number
-        for line, key in zip(lines, keys, strict=True)
-    ]
+    owners: list[Hashable] = []
+    for line, key in zip(lines, _keys(table, lines, subject), strict=True):
+        text = repr(line.cells[place]) if isinstance(key, BadCell) else key or ""
+        owners.append(canonical(text, ignore_case=True) or line.number)
+    return owners
 
 
 def _present(cell: Any) -> Any:

@@ -15,6 +15,7 @@ import msgspec
 from unlearnd.learning.convex.config import ConvexConfig
 
 _WIDTH = 100
+_COMMENT = textwrap.TextWrapper(_WIDTH, initial_indent="# ", subsequent_indent="# ")
 _LEGEND = {
     "range": "range: a number, clipped to these ends",
     "knots": "knots: a number, whose effect is a line that may bend at each knot",
@@ -46,17 +47,13 @@ def render(name: str, config: ConvexConfig, notes: Sequence[str]) -> str:
             for key, comment in settings.items()
             if getattr(config, key) is not None
         ),
-        *(line for note in notes for line in _comment(note)),
+        *(line for note in notes for line in _COMMENT.wrap(note)),
         "",
         *(f"# {text}" for kind, text in _LEGEND.items() if kind in kinds),
         f"[models.{_key(name)}.features]",
         *(_entry(column, feature) for column, feature in config.features.items()),
     ]
     return "\n".join(lines) + "\n"
-
-
-def _comment(text: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ")
 
 
 def _entry(key: str, value: Any) -> str:

@@ -89,6 +89,7 @@ def attack(setup: AuditSetup, recording: Recording) -> EpsilonTest:
     largest = max(max(attempt.lengths) / attempt.tolerance for attempt in attempts)
     clean = best.retrained_cleanly and all(attempt.retrained_cleanly for attempt in attempts)
     bound = _test(setup, recording.noise, best.trace, best.length)
+    ignored = _test(setup, recording.noise, loudest.pull, loudest.pull_length)
     near_enough = best.distance <= 1 and largest <= 1
     return EpsilonTest(
         attempts=len(attempts),
@@ -98,9 +99,7 @@ def attack(setup: AuditSetup, recording: Recording) -> EpsilonTest:
         largest=largest,
         retrained_cleanly=clean,
         bound=bound,
-        if_deletion_ignored=_test(
-            setup, recording.noise, loudest.pull, loudest.pull_length
-        ).epsilon,
+        if_deletion_ignored=ignored.epsilon,
         if_tenth_of_noise=_test(setup, recording.noise / 10, best.trace, best.length).epsilon,
         passed=bound.epsilon <= setup.config.epsilon and near_enough and clean is not False,
     )

@@ -62,11 +62,8 @@ def measure_tradeoffs(setup: AuditSetup) -> Tradeoffs:
 
 
 def _try(setup: AuditSetup, config: ConvexConfig, train: Batch, test: Batch) -> Setting:
-    audited, load, brief = (
-        AuditedModel(setup, config),
-        adding(train),
-        replace(setup, seconds=setup.seconds / 20),
-    )
+    audited, load = AuditedModel(setup, config), adding(train)
+    brief = replace(setup, seconds=setup.seconds / 20)
     started = setup.clock()
     audited.learner.apply(load)
     training = setup.clock() - started

@@ -32,10 +32,9 @@ def find_reduction(
             else:
                 reducing.append(column)
         if reducing:
-            evenness = [sides(subclass, column)[0].bit_count() for column in reducing]
-            return [*path, reducing[evenness.index(max(evenness))]]
-        sizes = [(subclass & mask).bit_count() for mask in keeping]
-        path.append(keeping[sizes.index(min(sizes))])
+            most_even = max(reducing, key=lambda column: sides(subclass, column)[0].bit_count())
+            return [*path, most_even]
+        path.append(min(keeping, key=lambda mask: (subclass & mask).bit_count()))
         subclass &= path[-1]
         columns = splitting(subclass, columns)
     return None
