@@ -11,10 +11,9 @@ from unlearnd.cli.csv_output import print_csv
 from unlearnd.cli.files import TABLE, file_options, reading
 from unlearnd.cli.options import service
 from unlearnd.client import Client
-from unlearnd.client.files import FileError, ReadOptions, RecordReader, Table
+from unlearnd.client.files import FileError, Line, ReadOptions, RecordReader, Table
 from unlearnd.client.files.cells import parse_text
 from unlearnd.client.files.limits import take
-from unlearnd.client.files.table import line_weight
 from unlearnd.client.model import Model
 
 _BATCH = 1000
@@ -51,7 +50,7 @@ def _rows(table: Table, model: Model, probabilities: bool) -> Iterator[list[Any]
     yield [f"{name}_old" if name in added else name for name in table.columns] + added
     lines = iter(table)
     while batch := [
-        (line, reader.read(line)) for line in take(lines, _BATCH, _BATCH_BYTES, line_weight)
+        (line, reader.read(line)) for line in take(lines, _BATCH, _BATCH_BYTES, Line.weight)
     ]:
         records = [record for _, record in batch if record is not None]
         columns = [model.predict(records).tolist()]

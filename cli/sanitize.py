@@ -83,7 +83,7 @@ def sanitize(
         )
     with reading(file, options, synthesizer.columns) as table:
         reader = RecordReader(table, settings.columns, None if no_label else settings.label)
-        _note_settled_notations(table, settings.columns, options)
+        _note_settled_notations(table, settings.columns)
         if limit and settings.subject:
             ignore_case = load_config(config_file, ClassConfig).ignore_case
             real = _limited(table, reader, settings.subject, limit, ignore_case)
@@ -128,22 +128,15 @@ def _limited(
         yield record
 
 
-def _note_settled_notations(
-    table: Table, features: Sequence[Feature], options: ReadOptions
-) -> None:
+def _note_settled_notations(table: Table, features: Sequence[Feature]) -> None:
     """One row can settle what 1.500 or 01/02/2024 means in all the others. No noise hides that."""
     for feature in features:
         if feature.categories is not None:
             continue
-        notation, told, option = (
-            (DATE, options.date_order, "--date-order")
-            if feature.dates
-            else (NUMBER, options.decimal, "--decimal")
-        )
-        place = table.place(feature.name)
-        cells = (line.cells[place] for line in table.head if not line.problem)
+        notation, option = (DATE, "--date-order") if feature.dates else (NUMBER, "--decimal")
+        cells = table.head_cells(table.place(feature.name))
         readings = ({notation.parse(cell, way) for way in notation.ways} for cell in cells)
-        if not told and any(len(values - {None}) > 1 for values in readings):
+        if not table.told(notation) and any(len(values - {None}) > 1 for values in readings):
             table.notes.append(
                 f"{feature.name!r} can be read in two ways, and one row can decide which. "
                 f"Privacy does not cover that, so give {option}."

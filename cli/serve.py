@@ -1,16 +1,14 @@
 """`unlearnd serve`"""
 
-import asyncio
 import logging
 import os
-import signal
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import click
 
-from unlearnd.cli.logs import describe_bug, start_logging
 from unlearnd.cli.options import FILE, FOLDER, config_option
+from unlearnd.cli.running import describe_bug, run_until_stopped, start_logging
 from unlearnd.client.config_file import load_config
 from unlearnd.learning.families import advice
 from unlearnd.schemas.errors import ConfigError, UnlearndError
@@ -67,25 +65,20 @@ def serve(
         service = embedded_service(config, data, secrets)
     start_logging(log_level, as_json=log_format == "json")
     try:
-        asyncio.run(_run(service, host, port))
+        run_until_stopped(_run(service, host, port))
     except UnlearndError:
         raise
     except Exception as error:
-        log.critical("stopping on a bug:\n%s", describe_bug(error, error.__traceback__))
+        log.critical("stopping on a bug:\n%s", describe_bug(error))
         raise SystemExit(70) from None
+    log.info("stopped")
 
 
 async def _run(start: AbstractAsyncContextManager[Service], host: str, port: int) -> None:
-    main = asyncio.current_task()
-    assert main is not None
-    with suppress(NotImplementedError):  # on Windows; Ctrl-C cancels the task everywhere
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     token = os.environ.get("UNLEARND_TOKEN") or None
-    with suppress(asyncio.CancelledError):
-        async with serving(start, host, port, token) as (service, url):
-            models = ", ".join(service.settings.config.models)
-            log.info("serving %s at %s (%s)", models, url, service.mode)
-            for line in advice(service.settings.config):
-                log.warning("%s", line)
-            await service.run()
-    log.info("stopped")
+    async with serving(start, host, port, token) as (service, url):
+        models = ", ".join(service.settings.config.models)
+        log.info("serving %s at %s (%s)", models, url, service.mode)
+        for line in advice(service.settings.config):
+            log.warning("%s", line)
+        await service.run()

@@ -12,8 +12,6 @@ from unlearnd.schemas.errors import RecordError, UnlearndError
 from unlearnd.schemas.features import Class
 from unlearnd.schemas.outputs import Release
 
-__all__ = ["Model", "frame_records"]
-
 Records: TypeAlias = Any  # dicts or a pandas frame; naming the frame's type would need pandas
 
 

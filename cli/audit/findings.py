@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from unlearnd.learning.audit.exposure import LINE_UP, Exposure
+from unlearnd.learning.audit.exposure import LINE_UP
 from unlearnd.learning.audit.noise import Fault, NoiseTest
 from unlearnd.learning.audit.run import Audit
 from unlearnd.learning.convex.config import ConvexConfig
@@ -115,7 +115,7 @@ def advice(context: Context, audit: Audit) -> list[str]:
     """What to do about the exposure that was found. Backticks mark code."""
     if not audit.passed:
         return ["The guarantee failed above, so rely on none of these figures as a limit."]
-    exposed: list[Exposure] = [exposure for exposure in audit.exposure if exposure.exposed]
+    exposed = [exposure for exposure in audit.exposure if exposure.exposed]
     if not exposed:
         limit = (
             "The privacy budget limits every other observer too."

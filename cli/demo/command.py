@@ -1,12 +1,9 @@
 """The command's options, and the throwaway service that it runs."""
 
-import asyncio
-import signal
 import tempfile
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 import click
 from rich.console import Console
@@ -17,7 +14,7 @@ from unlearnd.cli.demo.samples import Sample, customers, from_file
 from unlearnd.cli.demo.tour import ERASE_WITHIN, tour
 from unlearnd.cli.demo.traffic import flow, load
 from unlearnd.cli.files import TABLE, file_options
-from unlearnd.cli.logs import start_logging
+from unlearnd.cli.running import run_until_stopped, start_logging
 from unlearnd.cli.terminal import say
 from unlearnd.client import AsyncClient, Rejected
 from unlearnd.client.files import ReadOptions
@@ -65,10 +62,10 @@ def demo(
     start_logging("warning", as_json=False)
     sample = from_file(file, label, options) if file and label else customers()
     if url:
-        asyncio.run(_until_stopped(_feed(sample, url)))
+        run_until_stopped(_feed(sample, url))
     elif serve:
-        asyncio.run(_until_stopped(_serve(sample, port)))
-    elif asyncio.run(_until_stopped(_show(sample))):
+        run_until_stopped(_serve(sample, port))
+    elif run_until_stopped(_show(sample)):
         say("Next:  unlearnd demo --serve               the live dashboard")
         if file:
             say("       unlearnd init FILE --label COLUMN   a config for a service of your own")
@@ -125,14 +122,3 @@ async def _throwaway(
             AsyncClient(url) as client,
         ):
             yield service, client
-
-
-async def _until_stopped(work: Coroutine[Any, Any, bool | None]) -> bool | None:
-    """Ctrl-C and SIGTERM both unwind the work, so that its directory is removed."""
-    main = asyncio.current_task()
-    assert main is not None
-    with suppress(NotImplementedError):  # on Windows
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
-    with suppress(asyncio.CancelledError):
-        return await work
-    return None

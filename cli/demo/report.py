@@ -25,7 +25,7 @@ class _Bar(NamedTuple):
 
 def report(sample: Sample, found: Findings) -> RenderableType:
     opening = Text(
-        f"Loaded {found.loaded:,} {sample.description} into a real unlearnd service in "
+        f"Loaded {len(sample.rows):,} {sample.description} into a real unlearnd service in "
         f"{spell(found.load_seconds)}, then deleted {found.deleted:,} of them, one at a time.\n"
     )
     return Group(

@@ -17,7 +17,7 @@ from unlearnd.client.proof import Verdict, authenticate, judge
 from unlearnd.learning.convex.arrays import Array
 from unlearnd.learning.convex.learner import ConvexLearner
 from unlearnd.schemas.events import Delete
-from unlearnd.schemas.outputs import Release, as_published
+from unlearnd.schemas.outputs import Release
 from unlearnd.streams.hosting import HostedModel
 
 ERASE_WITHIN = "16s"
@@ -27,7 +27,6 @@ _RETRAININGS = 3
 
 @dataclass(frozen=True)
 class Findings:
-    loaded: int
     load_seconds: float
     deleted: int
     deletion_seconds: float
@@ -74,7 +73,6 @@ async def tour(
     noiseless = msgspec.structs.replace(release, coefficients=optimum.tolist())
     held_out = [retrained.encode(row.record) for row in sample.spare]
     return Findings(
-        loaded=len(sample.rows),
         load_seconds=load_seconds,
         deleted=deleted,
         deletion_seconds=live.deletion_seconds,
@@ -130,7 +128,7 @@ async def _proof(client: AsyncClient, request: str) -> Verdict:
     """What `unlearnd verify` says of a request, once it is erased or overdue."""
     keys = await client.keys()
     while True:
-        documents = map(as_published, await client.receipts(request=request))
+        documents = await client.receipts(request=request)
         [verdict] = judge(authenticate(documents, keys), time.time())
         if verdict.state != "unlearned":
             return verdict

@@ -15,20 +15,17 @@ _MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
 _NO_QUANTITY = {"none", "-", "–", "—", "."}  # these may be real categories
 
 
-def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
+def _number_form(mark: str, other: str) -> tuple[re.Pattern[str], dict[int, str | None]]:
+    """What a number with this decimal mark looks like, and a table that makes it plain."""
+    cleaner = str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(other + " '’\xa0\u202f$€£¥₹"))
+    mark, other = re.escape(mark), re.escape(other)
     whole = rf"\d+|(?!0)\d{{1,3}}(?:[{other} '’\xa0\u202f]\d{{3}})+|\d\d?(?:{other}\d\d)+,\d{{3}}"
     digits = rf"(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
-    return re.compile(rf"(?:[$€£¥₹]\s?[-+−]?|[-+−]?(?:[$€£¥₹]\s?)?){digits}(?:\s?[$€£¥₹])?")
+    pattern = rf"(?:[$€£¥₹]\s?[-+−]?|[-+−]?(?:[$€£¥₹]\s?)?){digits}(?:\s?[$€£¥₹])?"
+    return re.compile(pattern), cleaner
 
 
-def _number_cleaner(mark: str, other: str) -> dict[int, str | None]:
-    return str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(other + " '’\xa0\u202f$€£¥₹"))
-
-
-_NUMBERS = {
-    "point": (_number_pattern(r"\.", ","), _number_cleaner(".", ",")),
-    "comma": (_number_pattern(",", r"\."), _number_cleaner(",", ".")),
-}
+_NUMBERS = {"point": _number_form(".", ","), "comma": _number_form(",", ".")}
 
 # dateutil finds a date in almost anything, so it sees only text that spells out a whole one.
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", r"[a-z]{3,9}\.?"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from unlearnd.client.files.cells import (
@@ -30,7 +30,7 @@ def feature_reader(table: Table, place: int, feature: Feature) -> CellReader:
     if feature.text:
         return read_text
     if feature.vector:
-        return _vector_reader(feature.vector)
+        return partial(_read_vector, feature.vector)
     return quantity_reader(table, place, DATE if feature.dates else NUMBER)
 
 
@@ -95,15 +95,12 @@ def parse_vector(cell: Any) -> list[float] | None:
     return None if None in numbers else numbers  # type: ignore[return-value]
 
 
-def _vector_reader(width: int) -> CellReader:
-    def read(cell: Any) -> list[float] | None:
-        if is_missing(cell):
-            return None
-        if len(vector := parse_vector(cell) or []) != width:
-            raise BadCell(f"is not a list of {width} numbers, like [0.1, 0.2]")
-        return vector
-
-    return read
+def _read_vector(width: int, cell: Any) -> list[float] | None:
+    if is_missing(cell):
+        return None
+    if len(vector := parse_vector(cell) or []) != width:
+        raise BadCell(f"is not a list of {width} numbers, like [0.1, 0.2]")
+    return vector
 
 
 def _scalar_text(cell: Any) -> str:

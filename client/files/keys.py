@@ -50,7 +50,7 @@ class KeyColumn:
 
     def __init__(self, table: Table, name: str) -> None:
         self._table, self._name, self._place = table, name, table.place(name)
-        cells = [line.cells[self._place] for line in table.head if not line.problem]
+        cells = table.head_cells(self._place)
         texts = {text for cell in cells if not is_missing(cell) and (text := parse_text(cell))}
         texts -= _NO_KEY_OR_NAME
         way = table.way(NUMBER, self._place) if table.untyped else None

@@ -9,7 +9,7 @@ from unlearnd.client.files.cells import fold, is_blank, parse_text
 from unlearnd.client.files.limits import MAX_COLUMNS, check_width, take
 from unlearnd.client.files.marks import marked, marks_of
 from unlearnd.client.files.options import FileError
-from unlearnd.client.files.table import Grid, Line, line_weight, nearest
+from unlearnd.client.files.table import Grid, Line, nearest
 
 TOP = 200  # the header is within this many rows
 _TOP_BYTES = 8 << 20  # or within fewer, if they are very wide
@@ -41,7 +41,7 @@ def find_table(
 
 
 def top_rows(lines: Iterator[Line]) -> list[Line]:
-    return take(lines, TOP, _TOP_BYTES, line_weight)
+    return take(lines, TOP, _TOP_BYTES, Line.weight)
 
 
 def count_named(cells: Sequence[Any], expect: Sequence[str]) -> int:

@@ -64,9 +64,9 @@ def _cover(covered: dict[int, tuple[int, Mark | None]], merge: Merge, line: Line
     beside = below
     if merge.top == line.number and merge.left < len(line.cells):
         cell, mark = line.cells[merge.left], marks_of(line.cells).get(merge.left)
-        below, beside = (
-            (None, None) if is_blank(cell) and not mark else (Merged(cell, mark), beside)
-        )
+        below = Merged(cell, mark)
+        if is_blank(cell) and not mark:
+            below = beside = None
     for place in range(merge.left, min(merge.right + 1, len(line.cells))):
         if place in covered:
             raise FileError(f"its merged cells overlap in row {line.number}; unmerge them")

@@ -13,12 +13,13 @@ from typing import IO, Any, NamedTuple
 from unlearnd.client.files.cells import fold, is_missing_quantity
 from unlearnd.client.files.conventions import DATE, NUMBER, PLAIN, Notation
 from unlearnd.client.files.copies import Copies
-from unlearnd.client.files.limits import take, weight
+from unlearnd.client.files.limits import CELL_WEIGHT, take
 from unlearnd.client.files.options import FileError, ReadOptions
 
 HEAD = 2000  # rows that are read ahead, to learn how the file is written
 HEAD_BYTES = 64 << 20  # fewer rows are, if they take more than this
 LISTED = 20  # bad rows that are kept for the report
+_NESTING = (list, tuple, dict)
 
 
 class Line(NamedTuple):
@@ -28,9 +29,16 @@ class Line(NamedTuple):
     cells: list[Any]
     problem: str | None = None
 
-
-def line_weight(line: Line) -> int:
-    return weight(line.cells)
+    def weight(self) -> int:
+        """Roughly the bytes that the row takes in memory."""
+        cells, total = self.cells, 0
+        while cells:
+            total += CELL_WEIGHT * len(cells)
+            total += sum(len(c) for c in cells if type(c) in (str, bytes))
+            nested = (cell for cell in cells if isinstance(cell, _NESTING))
+            parts = ([*c, *c.values()] if isinstance(c, dict) else c for c in nested)
+            cells = list(chain.from_iterable(parts))
+        return total
 
 
 @dataclass
@@ -66,7 +74,7 @@ class Table:
         self.problems = Problems()
         self.unlisted: Counter[str] = Counter()  # by column, cells in no declared category
         self.rows_read = 0
-        self.head = take(grid.lines, HEAD, HEAD_BYTES, line_weight)
+        self.head = take(grid.lines, HEAD, HEAD_BYTES, Line.weight)
         self.options = options
         self.untyped = grid.untyped
         self._grid = grid
@@ -114,9 +122,15 @@ class Table:
         if text not in self.notes:
             self.notes.append(text)
 
+    def head_cells(self, place: int) -> list[Any]:
+        return [line.cells[place] for line in self.head if not line.problem]
+
+    def told(self, notation: Notation) -> str | None:
+        return self.options.date_order if notation is DATE else self.options.decimal
+
     def way(self, notation: Notation, place: int) -> str | None:
         """How a column writes its numbers or dates: as told, as it shows, or as the file does."""
-        if told := self.options.date_order if notation is DATE else self.options.decimal:
+        if told := self.told(notation):
             return told
         shown = notation.shown_by(self._cells(place)) or self._shown[notation]
         if shown or notation is DATE or self._grid.local:
@@ -143,7 +157,7 @@ class Table:
 
     def _cells(self, place: int) -> set[str]:
         """The column's distinct texts within the head. Typed cells need no convention."""
-        cells = (line.cells[place] for line in self.head if not line.problem)
+        cells = self.head_cells(place)
         return {cell for cell in cells if isinstance(cell, str) and not is_missing_quantity(cell)}
 
 

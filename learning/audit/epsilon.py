@@ -9,7 +9,6 @@ recorded release.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -64,37 +63,26 @@ class _Attempt(NamedTuple):
     copies: int
     pull: Array  # the model with the outliers, less the retrained one
     trace: Array  # the same after their deletion, summed over the releases
-    lengths: list[float]  # of that difference in each release
-    tolerance: float
-    hidden: float
+    releases: int
+    length: float  # Gaussian releases compose by squares, so they are like one at this distance
+    distance: float  # `length`, as a share of what the noise hides
+    largest: float  # the farthest single release, as a share of Δ
     retrained_cleanly: bool | None
-
-    @property
-    def length(self) -> float:
-        """Gaussian releases compose by squares, so together they are like one at this distance."""
-        return math.hypot(*self.lengths)
-
-    @property
-    def distance(self) -> float:
-        return self.length / self.hidden
-
-    @property
-    def pull_length(self) -> float:
-        return float(np.linalg.norm(self.pull))
 
 
 def attack(setup: AuditSetup, recording: Recording) -> EpsilonTest:
     attempts = list(_plant_and_delete(setup))
-    best, loudest = (max(attempts, key=attrgetter(key)) for key in ("distance", "pull_length"))
-    largest = max(max(attempt.lengths) / attempt.tolerance for attempt in attempts)
+    best = max(attempts, key=lambda attempt: attempt.distance)
+    largest = max(attempt.largest for attempt in attempts)
+    pull = max((attempt.pull for attempt in attempts), key=lambda v: float(np.linalg.norm(v)))
     clean = best.retrained_cleanly and all(attempt.retrained_cleanly for attempt in attempts)
     bound = _test(setup, recording.noise, best.trace, best.length)
-    ignored = _test(setup, recording.noise, loudest.pull, loudest.pull_length)
+    ignored = _test(setup, recording.noise, pull, float(np.linalg.norm(pull)))
     near_enough = best.distance <= 1 and largest <= 1
     return EpsilonTest(
         attempts=len(attempts),
         copies=best.copies,
-        releases=len(best.lengths),
+        releases=best.releases,
         distance=best.distance,
         largest=largest,
         retrained_cleanly=clean,
@@ -152,10 +140,9 @@ def _plant_and_delete(setup: AuditSetup) -> Iterator[_Attempt]:
             )
             near = bool(left <= TRAINING_SHARE / (1 - TRAINING_SHARE) and apart <= _ROUNDING)
             clean = near and learner.vitals().retrains > retrains
-        pull = before - retrained
-        yield _Attempt(
-            len(planted.ids), pull, trace, lengths, method.tolerance, audited.hidden, clean
-        )
+        pull, length = before - retrained, math.hypot(*lengths)
+        distance, largest = length / audited.hidden, max(lengths) / method.tolerance
+        yield _Attempt(len(planted.ids), pull, trace, together, length, distance, largest, clean)
 
 
 def _test(setup: AuditSetup, noise: Array, line: Array, length: float) -> Bound:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import prod
 from random import Random
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -33,25 +33,6 @@ Tally = Mapping[Example, int]
 MAX_STRING = 1000
 # On a larger grid of stumps, a search would run out of work within a few steps.
 MAX_GRID = 2**14
-
-
-class RuleClass(Protocol):
-    """What the list learner asks of a class."""
-
-    list_length: int
-
-    def locate(self, record: Record) -> Point: ...
-
-    def example(self, point: Point) -> dict[str, Any]:
-        """A record that falls on the point."""
-
-    def fewest_mistakes(self, tally: Tally) -> int: ...
-
-    def shortlist(self, chunk: Tally) -> Sequence[Any]:
-        """The candidates that a chunk votes for."""
-
-    def rule(self, candidate: Any, random: Random) -> Rule:
-        """A member of the class that stands for the candidate."""
 
 
 class FiniteClass:
@@ -81,6 +62,7 @@ class FiniteClass:
         return tuple([domain.locate(record) for domain in self.domains])
 
     def example(self, point: Point) -> dict[str, Any]:
+        """A record that falls on the point."""
         cells = zip(self.domains, point, strict=True)
         return {
             name: value for domain, cell in cells for name, value in domain.example(cell).items()
@@ -100,6 +82,7 @@ class FiniteClass:
         return int(self.mistakes(tally).min())
 
     def shortlist(self, chunk: Tally) -> Sequence[Candidate]:
+        """The candidates that a chunk votes for."""
         if self._explicit is None:
             return list_best(self.mistakes(chunk))
         cells, labels, weights = self._arrays(chunk)
@@ -107,6 +90,7 @@ class FiniteClass:
         return list_chunk(self._explicit, _count(labels, columns, weights, self.points))
 
     def rule(self, candidate: Candidate, random: Random) -> Rule:
+        """A member of the class that stands for the candidate."""
         if isinstance(candidate, bytes):
             assert self._explicit is not None  # no other class lists label vectors
             candidate = make_proper(self._explicit, np.frombuffer(candidate, dtype=bool), random)

@@ -13,7 +13,7 @@ from typing import Any
 from unlearnd.learning.encoding.values import Labels
 from unlearnd.learning.learner import Uncertified, Vitals
 from unlearnd.learning.littlestone.build import build_class
-from unlearnd.learning.littlestone.classes import Example, FiniteClass, RuleClass, Tally
+from unlearnd.learning.littlestone.classes import Example, FiniteClass, Tally
 from unlearnd.learning.littlestone.config import RuleConfig
 from unlearnd.learning.littlestone.predictor import predict_rule
 from unlearnd.learning.littlestone.selection import (
@@ -41,7 +41,7 @@ class RuleLearner:
             raise ConfigError('method = "littlestone" needs privacy, and a label with two classes')
         self._epsilon, self._delta = _release_budget(privacy, uses_delta=config.learner == "lists")
         self._per_subject = privacy.per_subject or 1
-        self._class: RuleClass = build_class(config)
+        self._class = build_class(config)
         self._all_rules: FiniteClass | None = None  # what the exponential mechanism draws from
         self._chunk_count = 1
         if config.learner == "lists":
@@ -109,7 +109,7 @@ class RuleLearner:
 
     def release(self) -> Rule:
         if self._all_rules is not None:
-            return self._class.rule(self._draw_row(self._all_rules), self._random)
+            return self._all_rules.rule(self._draw_row(self._all_rules), self._random)
         return self._class.rule(self._select_from_lists(), self._random)
 
     def excess_loss(self, release: Release) -> float:

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 from support.releases import trained_release
-from unlearnd.client.model import Model, frame_records
+from unlearnd.client.frames import frame_records
+from unlearnd.client.model import Model
 from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.schemas.errors import RecordError, UnlearndError
 from unlearnd.schemas.features import Feature, Label

@@ -30,6 +30,8 @@ MOST_WORK = 1e12  # steps × records × parameters, in one training
 class Descent(Method):
     """A secret model that follows each change with I steps of gradient descent."""
 
+    kind = Theorem9
+
     def __init__(self, settings: Settings, rows: Rows) -> None:
         super().__init__(settings, rows)
         if settings.privacy:
@@ -108,7 +110,7 @@ class Descent(Method):
         return math.sqrt(2 * self.loss.at_zero / self.l2)
 
     def _build(self, problem: Problem, iterations: int) -> Theorem9:
-        return Theorem9(problem, self.l2, iterations)
+        return self.kind(problem, self.l2, iterations)
 
     def _for_iterations(self, problem: Problem, iterations: int) -> Theorem9:
         theorem = self._build(problem, iterations)

@@ -20,7 +20,7 @@ from unlearnd.learning.convex.paper.gradient import (
     useful_steps,
 )
 from unlearnd.learning.convex.paper.reservoir import Reservoir
-from unlearnd.learning.convex.paper.theorems import Problem, Theorem14
+from unlearnd.learning.convex.paper.theorems import Theorem14
 from unlearnd.learning.convex.rows import Batch, Slots
 
 _WORTH_A_THREAD = 4000  # slots; with fewer, threads only wait for each other's interpreter lock
@@ -29,15 +29,13 @@ _WORTH_A_THREAD = 4000  # slots; with fewer, threads only wait for each other's 
 class Distributed(Descent):
     """The average of √n models, each on its own √n slots of a reservoir."""
 
+    kind = Theorem14
     theorem: Theorem14
     _reservoir: Reservoir | None = None
 
     def shards(self) -> list[Batch]:
         """Each model's records, repeats included. `bound` is from the mean of their optima."""
         return [self._records([shard]) for shard in range(self.theorem.shards)]
-
-    def _build(self, problem: Problem, iterations: int) -> Theorem14:
-        return Theorem14(problem, self.l2, iterations)
 
     def _train(self) -> None:
         # A training may stop short of `_start`, and must forget the old sample all the same.

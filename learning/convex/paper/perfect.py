@@ -1,7 +1,6 @@
 """`perfect`, Theorem 28 of Descent-to-Delete: the only model that is kept is the published one."""
 
 import math
-from typing import cast
 
 from unlearnd.learning.convex.arrays import Array
 from unlearnd.learning.convex.paper.descent import LEAST_SIGMA, Descent
@@ -16,14 +15,14 @@ class Perfect(Descent):
     So `secret` is the release itself, and `bound` and `tolerance` speak of a model that is gone.
     """
 
+    kind = Theorem28
+    theorem: Theorem28
+
     def release(self) -> Array:
         return self.secret().copy()
 
-    def _build(self, problem: Problem, iterations: int) -> Theorem28:
-        return Theorem28(problem, self.l2, iterations)
-
     def _for_iterations(self, problem: Problem, iterations: int) -> Theorem9:
-        theorem = self._build(problem, iterations)
+        theorem = Theorem28(problem, self.l2, iterations)
         if iterations < theorem.least_iterations:
             raise ConfigError(
                 f'method = "perfect" needs iterations of at least '
@@ -45,6 +44,6 @@ class Perfect(Descent):
         self._theta = self.noise.add(self._theta, self.sigma)
 
     def _follow(self, removed: Batch, added: Batch, budget: float) -> None:
-        noise = cast(Theorem28, self.theorem).noise_length(self.sigma, self.updates + 1)
+        noise = self.theorem.noise_length(self.sigma, self.updates + 1)
         self._descend(self.bound + noise + self._movement(removed, added), budget)
         self._theta = self.noise.add(self._theta, self.sigma)

@@ -1,16 +1,35 @@
-"""Logs for an operator, as text or as JSON lines."""
+"""What `serve` and `demo` share: logs, as text or as JSON lines, and a clean stop."""
 
+import asyncio
 import json
 import logging
+import signal
 import traceback
-from types import TracebackType
+from collections.abc import Awaitable
+from contextlib import suppress
 
 from unlearnd.schemas.times import stamp
 
 
-def describe_bug(error: BaseException, trace: TracebackType | None) -> str:
+def run_until_stopped(work: Awaitable[bool | None]) -> bool | None:
+    """Ctrl-C and SIGTERM both unwind the work, so that it cleans up. The result is then None."""
+
+    async def stoppable() -> bool | None:
+        main = asyncio.current_task()
+        assert main is not None
+        with suppress(NotImplementedError):  # on Windows; Ctrl-C cancels the task everywhere
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
+        with suppress(asyncio.CancelledError):
+            return await work
+        return None
+
+    return asyncio.run(stoppable())
+
+
+def describe_bug(error: BaseException) -> str:
     """Where it happened and of what kind, without the message, which could quote a record."""
-    return "".join(traceback.format_tb(trace)) + f"{type(error).__module__}.{type(error).__name__}"
+    where = "".join(traceback.format_tb(error.__traceback__))
+    return f"{where}{type(error).__module__}.{type(error).__name__}"
 
 
 class _Formatter(logging.Formatter):
@@ -23,7 +42,7 @@ class _Formatter(logging.Formatter):
         if record.name != "unlearnd":  # a library's arguments could quote a message's bytes
             message = f"{record.name}: {str(record.msg).partition(chr(10))[0]}"
         if record.exc_info and record.exc_info[1]:
-            message += "\n" + describe_bug(record.exc_info[1], record.exc_info[2])
+            message += "\n" + describe_bug(record.exc_info[1])
         if self._as_json:
             return json.dumps({"time": time, "level": level, "message": message})
         return f"{time} {level:7} {message}"
