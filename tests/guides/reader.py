@@ -146,8 +146,12 @@ def fetch(url, body=None):
 
 
 def _matches(shown, output):
-    """Runs of white space count as one space, since a table's padding depends on its figures."""
     if shown is None:
         return True
-    pattern = ".*".join(map(re.escape, " ".join(shown.split()).split("…")))
-    return re.fullmatch(pattern, " ".join(output.split())) is not None
+    pattern = ".*".join(map(re.escape, _squeezed(shown).split("…")))
+    return re.fullmatch(pattern, _squeezed(output)) is not None
+
+
+def _squeezed(text):
+    """A table's padding and the length of its rule depend on its figures."""
+    return " ".join(re.sub("─+", "─", text).split())

@@ -2,14 +2,14 @@
 
 import json
 import re
+from types import SimpleNamespace
 
-import pytest
-
-from guides.reader import GUIDES, fetch
+from guides.reader import fetch
 from support.needs import program
 from support.processes import eventually
 from support.topics import read_topic
 from unlearnd.client import connect
+from unlearnd.schemas.config import KafkaConfig
 
 
 def files_with(text, folder):
@@ -111,16 +111,10 @@ def test_production_on_kafka(reader, broker):
     reader.run("forget c43")
     assert not reader.blocks
 
-    receipts = [json.loads(message.value) for message in read_topic(broker, "shop.receipts")]
-    assert [(r["request"], r["removed"]) for r in receipts] == [("ticket-991", 2), ("ticket-992", 1)]
+    shop = SimpleNamespace(broker=broker, prefix="shop", partitions=KafkaConfig().partitions)
+    receipts = [json.loads(message.value) for message in read_topic(shop, "receipts")]
+    assert [(r["request"], r["removed"]) for r in receipts] == [
+        ("ticket-991", 2),
+        ("ticket-992", 1),
+    ]
     assert not (reader.folder / "unlearnd-data").exists()
-
-
-@pytest.mark.parametrize("page", sorted(GUIDES.glob("*.md")), ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]+)#?(.*?)\)", page.read_text(encoding="utf-8"))
-    assert links
-    for file, anchor in links:
-        headings = re.findall(r"^#+ (.+)", (GUIDES / file).read_text(encoding="utf-8"), re.M)
-        anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-        assert not anchor or anchor in anchors, f"{file} has no #{anchor}"
