@@ -21,10 +21,9 @@ class Agenda:
         self._live = live
         self._version_staged = False  # the next version waits until this one is durable
         self._rounds_waiting: list[Round] = []  # for a retraining to start
-        self._rounds_running: list[Round] = []
         self._measure_at = now.uptime + _MEASURE_EVERY
         self._error_is_stale = True
-        self._records_when_timed = len(model.dataset)
+        self._size_at_timed_retraining = len(model.dataset)
         if not live:
             model.ledger.start_period(now.wall)
 
@@ -38,7 +37,7 @@ class Agenda:
         self._rounds_waiting.append(round)
 
     def start_job(self, position: int, now: Now) -> Job | None:
-        """Versions come first. Each waits for the last one's commit, so the rest get a turn too."""
+        """A version goes first. Other jobs get their turn while that version is committed."""
         model = self._model
         model.follow_clock(now.wall)
         if due := self._version_due_at() <= now.wall:
@@ -48,10 +47,12 @@ class Agenda:
         if due:
             self.running = model.begin_version(position, now.wall)
         elif self._rounds_waiting:
-            self._rounds_running, self._rounds_waiting = self._rounds_waiting, []
-            self.running = model.job(Retrain)
-        elif measurement := self._measurement_due(now):
+            self.running = retraining = model.job(Retrain)
+            retraining.rounds, self._rounds_waiting = self._rounds_waiting, []
+        elif now.uptime >= self._measure_at and (measurement := self._measurement_owed()):
             self.running = model.job(measurement)
+            if measurement is MeasureRetraining:
+                self._size_at_timed_retraining = len(model.dataset)
         elif self._live and model.step.changes:
             self.running = model.job(Job)
         return self.running
@@ -65,11 +66,12 @@ class Agenda:
                 self._model.ledger.publish(done.result, now.wall)
                 self._version_staged = True
             case Retrain():
-                for round in self._rounds_running:
+                for round in job.rounds:
                     round.retrained.add(self._model.name)
-            case MeasureError() | MeasureRetraining():
-                self._error_is_stale &= isinstance(job, MeasureRetraining)
-                self._measure_at = now.uptime + _MEASURE_EVERY + done.seconds / _MEASURING_SHARE
+            case MeasureError():
+                self._error_is_stale = False
+        if isinstance(job, MeasureError | MeasureRetraining):
+            self._measure_at = now.uptime + _MEASURE_EVERY + done.seconds / _MEASURING_SHARE
 
     def version_is_durable(self) -> None:
         self._version_staged, self.version_due_since = False, None
@@ -78,21 +80,16 @@ class Agenda:
         """If nothing else happens first."""
         if self.running:
             return math.inf
-        return min(self._version_due_at() - now.wall, self._measure_at - now.uptime)
+        measure_at = self._measure_at if self._measurement_owed() else math.inf
+        return min(self._version_due_at() - now.wall, measure_at - now.uptime)
 
     def _version_due_at(self) -> float:
         return math.inf if self._version_staged else schedule.version_due_at(self._model.ledger)
 
-    def _measurement_due(self, now: Now) -> type[Job] | None:
+    def _measurement_owed(self) -> type[Job] | None:
         """The error after each change, and the time of a retraining once the records double."""
-        if now.uptime < self._measure_at:
-            return None
-        self._measure_at = now.uptime + _MEASURE_EVERY
         if self._error_is_stale:
             return MeasureError
-        records = len(self._model.dataset)
+        doubled = len(self._model.dataset) > 2 * self._size_at_timed_retraining
         # A pending erasure will retrain the model, and that is timed too.
-        if records > 2 * self._records_when_timed and not self._model.ledger.erasures.oldest:
-            self._records_when_timed = records
-            return MeasureRetraining
-        return None
+        return MeasureRetraining if doubled and not self._model.ledger.erasures.oldest else None

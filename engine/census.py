@@ -1,4 +1,4 @@
-"""Holds a model's stored entries against its ledger, so that nothing deleted is loaded again.
+"""Checks a model's stored entries against its ledger, so that nothing deleted is loaded again.
 
 A Kafka replica that was away for longer than tombstones are kept still has what they deleted.
 """

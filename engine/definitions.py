@@ -1,4 +1,4 @@
-"""Holds a model's config against the one that its records were stored under."""
+"""Checks a model's config against the one that its records were stored under."""
 
 import msgspec
 

@@ -8,7 +8,6 @@ import msgspec
 
 from unlearnd.engine.journal import Encoded
 from unlearnd.learning.families import family_of
-from unlearnd.learning.learner import Uncertified
 from unlearnd.schemas.journal import Definition, OpenRequest
 from unlearnd.schemas.outputs import (
     FORMAT,
@@ -53,19 +52,14 @@ class Documents:
     keyring: Keyring
 
     def version(
-        self,
-        number: int,
-        content: NoisedModel | Uncertified,
-        records: int,
-        position: int,
-        spent: int,
+        self, number: int, content: NoisedModel | str, records: int, position: int, spent: int
     ) -> Encoded:
-        """A release or a withdrawal. A private model's shows no true count and no position."""
+        """A release, or a withdrawal for the reason given. Privacy hides counts and positions."""
         config, privacy = self.definition.config, self.definition.config.privacy
         header: dict[str, Any] = {"format": FORMAT, "model": self.model, "version": number}
         header |= {"spent": spent} if privacy else {"position": position}
-        if isinstance(content, Uncertified):
-            return Encoded.of(Withdrawal(**header, reason=str(content)))
+        if isinstance(content, str):
+            return Encoded.of(Withdrawal(**header, reason=content))
         release = Encoded.of(
             family_of(config.method).release(
                 **header,

@@ -32,8 +32,11 @@ class Log(NamedTuple):
     text: str
 
 
-class Reopen:
-    """A removed feature's values are due for erasure, which takes a restore of the shard."""
+class RestoreShard:
+    """Once all workers have this config, restore the shard with `erase_leftovers`.
+
+    A removed feature's values are due for erasure, and only a restore has them in memory.
+    """
 
 
-Effect = Commit | Acknowledge | Job | Purge | WakeAfter | Log | Reopen
+Effect = Commit | Acknowledge | Job | Purge | WakeAfter | Log | RestoreShard

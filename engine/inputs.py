@@ -38,7 +38,7 @@ class CommitDone:
 
 
 class TimePassed:
-    """Starts a new machine, and answers its `WakeAfter`."""
+    """The time that `WakeAfter` asked for has passed."""
 
 
 class LogEnded:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unlearnd.engine.documents import NoisedModel
+from unlearnd.engine.erasure import Round
 from unlearnd.learning.learner import Learner, Uncertified, Vitals
 from unlearnd.schemas.outputs import Release
 
@@ -67,17 +68,21 @@ class Noise(Job):
 
     withdrawing: bool = False  # it is known already that the version will hold no model
 
-    def _task(self, learner: Learner[Any]) -> NoisedModel | Uncertified | None:
+    def _task(self, learner: Learner[Any]) -> NoisedModel | str | None:
+        """The model, or the reason why it cannot be certified."""
         if self.withdrawing:
             return None
         try:
             return NoisedModel(learner.release_fields(), learner.guarantee)
         except Uncertified as error:
-            return error.with_traceback(None)
+            return str(error)
 
 
+@dataclass(repr=False)
 class Retrain(Job):
     """Rebuilds the secret state, which holds traces of deleted records until then."""
+
+    rounds: list[Round] = field(default_factory=list)  # that wait for it
 
     def _task(self, learner: Learner[Any]) -> None:
         learner.retrain()

@@ -26,7 +26,8 @@ from unlearnd.schemas.keys import (
 class Hashed(NamedTuple):
     target: bytes  # of the canonical form
     aliases: tuple[bytes, ...] = ()  # of other spellings of the same key
-    former: bytes | None = None  # of what a reader took it for in format 1; now another key
+    # Of the different key that the file readers of format 1 made of the same cell.
+    former: bytes | None = None
 
     @classmethod
     def from_hex(cls, target: str, aliases: Iterable[str] = ()) -> Self:
@@ -53,8 +54,8 @@ class Hasher:
         """For a journal that has only ever held canonical keys."""
         return self._hashed(key, canonical(key, self._ignore_case))
 
-    def widely(self, key: Key, former: Key | None = None) -> Hashed:
-        """With the spellings that format 1 is likely to hold, besides the one that was typed."""
+    def with_old_spellings(self, key: Key, former: Key | None = None) -> Hashed:
+        """For a journal that may hold keys of format 1, in any likely spelling."""
         text = canonical(key, self._ignore_case)
         caseless = self._ignore_case or is_caseless(text)
         capitals = [text.upper()] if caseless and text.upper().lower() == text else []

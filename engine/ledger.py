@@ -18,7 +18,6 @@ from unlearnd.engine.erasure import Erasures
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.engine.leftovers import Leftovers
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.learning.learner import Uncertified
 from unlearnd.schemas.events import BadEvent, Resume
 from unlearnd.schemas.journal import (
     LEDGER,
@@ -72,7 +71,7 @@ class Draft:
     withdrawal: str | None  # the reason, if it is known already that it will hold no model
     records: int
     position: int
-    promised: int
+    promised: int  # the lowest number that it may take
     requests: dict[int, OpenRequest]  # that it will give their receipts
     asked: bool  # if so, a restart must make it again
 
@@ -129,7 +128,7 @@ class Ledger:
             owed = asked or (draft is not None and draft.asked)
         else:
             owed = self.state is not State.CURRENT
-        entry.versions_owed, entry.versions_made = int(owed), 0
+        entry.versions_owed = entry.versions_made + owed  # only their difference is ever read
         entry.erasures = self.erasures.pending
         requests = len(self.open_requests) + (len(draft.requests) if draft else 0)
         entry.census = Census(records, f"{digest:x}", requests)
@@ -184,7 +183,7 @@ class Ledger:
         self._trigger("ask")
         self.entry.periodic |= self.config.privacy is not None
 
-    def hurry(self) -> None:
+    def ask_if_stale(self) -> None:
         if self.state is State.STALE and not self.config.privacy:
             self.ask()
 
@@ -195,6 +194,7 @@ class Ledger:
         self._trigger("change")
 
     def start_period(self, now: float) -> None:
+        """Count `publish_every` from now, as if a release had just gone out."""
         self.entry.released_at = now
 
     def follow_clock(self, now: float) -> None:
@@ -219,7 +219,7 @@ class Ledger:
         self.open_requests = {}
         self._trigger("begin")
 
-    def publish(self, content: NoisedModel | Uncertified | None, now: float) -> None:
+    def publish(self, content: NoisedModel | str, now: float) -> None:
         """Stage the drafted version with its receipts and its cost, for one commit."""
         draft, entry, self.draft = self.draft, self.entry, None
         assert draft is not None
@@ -228,9 +228,8 @@ class Ledger:
         if draft.withdrawal is None:
             entry.released_at = now
             entry.spent += self.config.privacy is not None
-        content = content or Uncertified(draft.withdrawal)
         version = self._documents.version(
-            entry.version, content, draft.records, draft.position, entry.spent
+            entry.version, draft.withdrawal or content, draft.records, draft.position, entry.spent
         )
         self._remember(version)
         self._commit.outputs.append(version)

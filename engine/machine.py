@@ -9,7 +9,7 @@ from collections import deque
 
 from unlearnd.engine.agenda import Agenda
 from unlearnd.engine.commits import Committer
-from unlearnd.engine.effects import Acknowledge, Effect, Log, Purge, Reopen, WakeAfter
+from unlearnd.engine.effects import Acknowledge, Effect, Log, Purge, RestoreShard, WakeAfter
 from unlearnd.engine.erasure import Round
 from unlearnd.engine.inputs import (
     CommitDone,
@@ -26,7 +26,7 @@ from unlearnd.schemas.outputs import Release, Withdrawal
 
 
 class Machine:
-    """`live=False` is for a log that is read in one go, where only a release needs a step."""
+    """Decides for one shard. Unless it is `live`, a learner gets changes only for a version."""
 
     def __init__(self, shard: Shard, now: Now, live: bool = True) -> None:
         self.shard = shard
@@ -51,7 +51,7 @@ class Machine:
         self._finish_rounds(now)
         sleep = self._sweep_at - now.uptime
         for agenda in self.agendas.values():
-            if job := agenda.start_job(self.shard.ledger.position, now):
+            if job := agenda.start_job(self.shard.header.position, now):
                 effects.append(job)
             sleep = min(sleep, agenda.seconds_to_next_job(now))
         return [*effects, *self._committer.start(), WakeAfter(sleep)]
@@ -75,7 +75,7 @@ class Machine:
                 round.purged_stores = stores
             case LogEnded():
                 for model in self.shard.models.values():
-                    model.ledger.hurry()
+                    model.ledger.ask_if_stale()
         return []
 
     def _sweep(self, now: Now) -> None:
@@ -88,7 +88,7 @@ class Machine:
                 round.erasures[name] = erasure
                 self.agendas[name].retrain_for(round)
             if model.leftovers.due(now.wall):
-                self._committer.once_durable(Reopen())
+                self._committer.once_durable(RestoreShard())
         if round.erasures:
             self._rounds.append(round)
             self._committer.once_durable(Purge(round))

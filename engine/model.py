@@ -132,10 +132,10 @@ class Model:
                 )
             suppression = self._suppression(id, subject, forgotten, min(at, now), event.feed)
             if suppression and not event.readmit:
-                # The request that is behind it may have missed these, under another spelling.
+                # The deletion may have missed records of format 1 that are spelt another way.
                 self._replace_with_nothing(list(filter(self.dataset.is_as_typed, held)), at)
                 raise BadEvent("suppressed", f"{suppression}; {_READMIT}")
-            self._check_share(subject, held)
+            self._check_per_subject_limit(subject, held)
             example, record, stored = self._read(event, id, subject, held)
         except BadEvent:
             if event.feed:  # the source no longer has the old values, so nor may we
@@ -146,7 +146,7 @@ class Model:
         self._discard(moved := [old for old in held if old != id.target])
         if self.dataset.put(id.target, record, stored) or moved:
             self.step.changes[id.target] = example
-            self._count("replace" if held else "add", at)
+            self._note_change("replace" if held else "add", at)
         return (subject or id).target if suppression and not held else None
 
     def delete(self, event: Delete, id: Hashed, at: float, until: float) -> None:
@@ -237,7 +237,7 @@ class Model:
             return "field 'id' names a deleted record"
         return None
 
-    def _check_share(self, subject: Hashed | None, replaced: list[bytes]) -> None:
+    def _check_per_subject_limit(self, subject: Hashed | None, replaced: list[bytes]) -> None:
         """A budget that protects people holds only while nobody has more than their share."""
         if not (most := self.config.privacy and self.config.privacy.per_subject):
             return
@@ -278,9 +278,9 @@ class Model:
     def _replace_with_nothing(self, ids: list[bytes], at: float) -> None:
         if ids:
             self._discard(ids)
-            self._count("replace", at)
+            self._note_change("replace", at)
 
-    def _count(self, op: Literal["add", "replace"], at: float) -> None:
+    def _note_change(self, op: Literal["add", "replace"], at: float) -> None:
         self.step.ops[op] += 1
         self.ledger.note_change()
         if op == "replace":
@@ -343,4 +343,4 @@ def _only(columns: set[str], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _hashed(hasher: Hasher, key: Key, former: Key | None, upgraded: bool) -> Hashed:
-    return hasher.widely(key, former) if upgraded else hasher.of(key)
+    return hasher.with_old_spellings(key, former) if upgraded else hasher.of(key)

@@ -8,7 +8,7 @@ import msgspec
 
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.errors import ConfigError, DamagedJournal, StorageError
-from unlearnd.schemas.journal import JOURNAL_FORMAT, MARK, RECORD, ShardLedger, split_key
+from unlearnd.schemas.journal import JOURNAL_FORMAT, MARK, RECORD, ShardHeader, split_key
 
 
 class _Format(msgspec.Struct):
@@ -34,34 +34,34 @@ def by_model(entries: Mapping[bytes, bytes]) -> dict[str, dict[bytes, dict[bytes
     return stored
 
 
-def open_ledger(settings: ServiceSettings, data: bytes | None) -> ShardLedger:
+def open_header(settings: ServiceSettings, data: bytes | None) -> ShardHeader:
     fingerprint = settings.keyring.fingerprint
     if data is None:
-        return ShardLedger(JOURNAL_FORMAT, fingerprint, settings.partitions, position=0)
+        return ShardHeader(JOURNAL_FORMAT, fingerprint, settings.partitions, position=0)
     if (found := msgspec.json.decode(data, type=_Format).format) > JOURNAL_FORMAT:
         raise StorageError(f"the journal has format {found}, newer than ours; upgrade unlearnd")
-    ledger = msgspec.json.decode(data, type=ShardLedger)
-    if ledger.fingerprint != fingerprint:
+    header = msgspec.json.decode(data, type=ShardHeader)
+    if header.fingerprint != fingerprint:
         raise StorageError(
             "the journal was written under another hash key; give --secrets the file that this "
             "deployment was started with"
         )
-    if ledger.partitions != settings.partitions:
+    if header.partitions != settings.partitions:
         raise StorageError(
-            f"the journal was written with {ledger.partitions} partitions, and models cannot "
+            f"the journal was written with {header.partitions} partitions, and models cannot "
             f"move to {settings.partitions}; partitions are fixed once the topics exist"
         )
-    ledger.upgraded |= ledger.format == 1
-    ledger.format = JOURNAL_FORMAT  # which stops older workers, whose deletions would miss
-    return ledger
+    header.upgraded |= header.format == 1
+    header.format = JOURNAL_FORMAT  # which stops older workers, whose deletions would miss
+    return header
 
 
-def check_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes]) -> None:
+def check_case(header: ShardHeader, ignore_case: bool, entries: Iterable[bytes]) -> None:
     """Refuse a change of `ignore_case` that would hide what is stored."""
-    if ledger.ignore_case == ignore_case:
+    if header.ignore_case == ignore_case:
         return
     kinds = {split_key(key)[0] for key in entries}
-    if ledger.ignore_case and kinds & {RECORD, MARK}:
+    if header.ignore_case and kinds & {RECORD, MARK}:
         raise ConfigError(
             "records or suppressions are stored with ignore_case = true, and would not be found "
             "without it; put it back"
@@ -73,7 +73,7 @@ def check_case(ledger: ShardLedger, ignore_case: bool, entries: Iterable[bytes])
         )
 
 
-def settle_case(ledger: ShardLedger, ignore_case: bool, written: Iterable[bytes]) -> None:
+def settle_case(header: ShardHeader, ignore_case: bool, written: Iterable[bytes]) -> None:
     """Only a stored key fixes the setting, since another shard may yet refuse the change."""
-    if ledger.ignore_case != ignore_case and any(key.startswith((RECORD, MARK)) for key in written):
-        ledger.ignore_case = ignore_case
+    if header.ignore_case != ignore_case and any(key.startswith((RECORD, MARK)) for key in written):
+        header.ignore_case = ignore_case

@@ -10,7 +10,7 @@ import msgspec
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
-from unlearnd.engine.opening import by_model, check_case, open_ledger, reading_entries, settle_case
+from unlearnd.engine.opening import by_model, check_case, open_header, reading_entries, settle_case
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.schemas.config import NAME
@@ -41,7 +41,7 @@ from unlearnd.schemas.journal import (
 )
 from unlearnd.schemas.outputs import Rejection
 
-Held = dict[str, int]  # records by target
+Held = dict[str, int]  # a reply to `holds` or `readmit`: how many records each keyed hash has
 
 
 class Message(NamedTuple):
@@ -55,7 +55,7 @@ class Message(NamedTuple):
 
 class Applied(NamedTuple):
     models: set[str]  # those that the events reached
-    rejections: list[Rejection]
+    rejections: list[Rejection]  # and replies, which travel as rejections with `held` set
     position: int
 
 
@@ -74,11 +74,11 @@ class Shard:
         self.partition = partition
         self._received_at: float | None = None  # of the latest message
         self._commit = Commit()
-        self._committed: dict[bytes, bytes] = {}  # ledgers, as last staged
+        self._committed: dict[bytes, bytes] = {}  # the header and the ledgers, as last staged
         with reading_entries():
-            self.ledger = open_ledger(settings, entries.get(journal_key(SHARD)))
+            self.header = open_header(settings, entries.get(journal_key(SHARD)))
             stored = by_model(entries)
-            check_case(self.ledger, settings.config.ignore_case, entries)
+            check_case(self.header, settings.config.ignore_case, entries)
             self._forgotten = Suppressions(EVERY_MODEL, self._commit, stored[EVERY_MODEL][MARK])
             names = {
                 name for name in settings.config.models if settings.partition_of(name) == partition
@@ -88,10 +88,10 @@ class Shard:
                 name: Model(name, settings, self._commit, stored[name], now, erase_leftovers)
                 for name in sorted(names)
             }
-        if self.ledger.expired_to is None:  # an older journal, whose marks tell how far time came
+        if self.header.expired_to is None:  # an older journal, whose marks tell how far time came
             ends = [model.suppressions.first_end for model in self.models.values()]
             if (first := min(ends, default=math.inf)) < math.inf:
-                self.ledger.expired_to = min(first - settings.suppress_for, now)
+                self.header.expired_to = min(first - settings.suppress_for, now)
 
     def apply(self, messages: Iterable[Message], now: float = math.inf) -> Applied:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
@@ -99,7 +99,7 @@ class Shard:
         rejections = []
         for message in messages:
             partition = self.partition if message.partition is None else message.partition
-            offset = self.ledger.position if message.offset is None else message.offset
+            offset = self.header.position if message.offset is None else message.offset
             for index, outcome in self._apply_message(message, reached, now):
                 data, where = message.events[index], (partition, offset, index)
                 if isinstance(outcome, BadEvent):
@@ -108,21 +108,21 @@ class Shard:
                     rejections.append(reply(data, outcome, where, message.received_at))
             self.seek(partition, offset + 1)
             self._received_at = message.received_at
-            if self.ledger.expired_to is None:
-                self.ledger.expired_to = min(message.received_at, now)
+            if self.header.expired_to is None:
+                self.header.expired_to = min(message.received_at, now)
         self._commit.outputs += map(Encoded.of, rejections)
-        return Applied(reached, rejections, self.ledger.position)
+        return Applied(reached, rejections, self.header.position)
 
     def position(self, partition: int) -> int | None:
         """The next input offset, or None for an added partition that was never read."""
         own = partition == self.partition
-        return self.ledger.position if own else self.ledger.added.get(partition)
+        return self.header.position if own else self.header.added.get(partition)
 
     def seek(self, partition: int, offset: int) -> None:
         if partition == self.partition:
-            self.ledger.position = offset
+            self.header.position = offset
         else:
-            self.ledger.added[partition] = offset
+            self.header.added[partition] = offset
 
     def expire_suppressions(self, elapsed: float = math.inf) -> None:
         """By the events' own time: a mark must outlast a retry that is still in the backlog.
@@ -130,10 +130,10 @@ class Shard:
         That time may be wrong, and a mark that is dropped is gone for good. So expiry follows it
         at no more than twice the pace of real time, of which `elapsed` seconds have passed.
         """
-        if self._received_at is None or (reached := self.ledger.expired_to) is None:
+        if self._received_at is None or (reached := self.header.expired_to) is None:
             return
         horizon = min(self._received_at, reached + 2 * elapsed)
-        self.ledger.expired_to = max(reached, horizon)
+        self.header.expired_to = max(reached, horizon)
         for model in self.models.values():
             model.suppressions.expire(horizon)
 
@@ -150,14 +150,14 @@ class Shard:
         self._commit.entries |= dict.fromkeys(self.deleted_among(keys))
 
     def take_commit(self) -> Commit:
-        """All that is staged, with the ledgers that describe it."""
+        """All that is staged, with the header and the ledgers that describe it."""
         written = (key for key, value in self._commit.entries.items() if value)
-        settle_case(self.ledger, self.settings.config.ignore_case, written)
-        ledgers = {journal_key(SHARD): msgspec.json.encode(self.ledger)}
+        settle_case(self.header, self.settings.config.ignore_case, written)
+        summaries = {journal_key(SHARD): msgspec.json.encode(self.header)}
         for name, model in self.models.items():
             entry = model.ledger.encode(len(model.dataset), model.dataset.digest, model.leftovers)
-            ledgers[journal_key(LEDGER, name)] = entry
-        for key, data in ledgers.items():
+            summaries[journal_key(LEDGER, name)] = entry
+        for key, data in summaries.items():
             if data != self._committed.get(key):
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
@@ -211,7 +211,7 @@ class Shard:
             case Add() if message.no_room:
                 raise BadEvent("no_room", message.no_room)
             case Add():
-                readmitted = model.add(event, at, now, self._forgotten, self.ledger.upgraded)
+                readmitted = model.add(event, at, now, self._forgotten, self.header.upgraded)
                 if readmitted and event.reply:
                     return {readmitted.hex(): 1}
             case Delete():
@@ -236,8 +236,8 @@ class Shard:
         """An event on an added partition must not overtake those that wait on its model's own."""
         if event.model is None:
             assert isinstance(event, Forget)
-            if not message.forwarded:  # or every shard has its own copy
-                named = msgspec.json.encode(self._named(event))
+            if not message.forwarded:  # a forwarded one has been copied to every shard already
+                named = msgspec.json.encode(self._for_forwarding(event))
                 for partition in range(self.settings.partitions):
                     strays[partition].append(named)
             return
@@ -266,7 +266,7 @@ class Shard:
     def _forget_everywhere(
         self, event: Forget, message: Message, strays: dict[int, list[bytes]], reached: set[str]
     ) -> None:
-        subject, event = self._subject_of(event), self._named(event)
+        subject, event = self._subject_of(event), self._for_forwarding(event)
         if not message.forwarded:
             for partition in set(range(self.settings.partitions)) - {self.partition}:
                 strays[partition].append(msgspec.json.encode(event))
@@ -277,7 +277,7 @@ class Shard:
                 model.forget(event, subject, at, self._suppression_end(at), models)
                 reached.add(model.name)
 
-    def _named(self, event: Forget) -> Forget:
+    def _for_forwarding(self, event: Forget) -> Forget:
         """As it goes to other shards: under one request name, and without its subject."""
         request = self.settings.new_request() if event.request is None else event.request
         target, *aliases = map(bytes.hex, self._subject_of(event).spellings)
@@ -285,17 +285,17 @@ class Shard:
 
     def _suppression_end(self, at: float) -> float:
         """It counts from a time that is known to have come, if the clock has gone back since."""
-        return max(at, self.ledger.expired_to or at) + self.settings.suppress_for
+        return max(at, self.header.expired_to or at) + self.settings.suppress_for
 
     def _id_of(self, event: Delete) -> Hashed:
         if event.id is None:
             return Hashed.from_hex(event.target or "", event.aliases)
-        if self.ledger.upgraded:
-            return self.settings.id_hasher.widely(event.id, event.former_id)
+        if self.header.upgraded:
+            return self.settings.id_hasher.with_old_spellings(event.id, event.former_id)
         return self.settings.id_hasher.of(event.id)
 
     def _subject_of(self, event: Forget) -> Hashed:
-        """Always widely, since it may go on to a shard that was upgraded."""
+        """Always with old spellings, since it may go on to a shard that was upgraded."""
         if event.subject is None:
             return Hashed.from_hex(event.target or "", event.aliases)
-        return self.settings.subject_hasher.widely(event.subject)
+        return self.settings.subject_hasher.with_old_spellings(event.subject)

@@ -9,7 +9,7 @@ from unlearnd.schemas.outputs import Guarantee
 
 JOURNAL_FORMAT = 2  # 1 hashed ids and subjects as they were typed, and 2 their canonical forms
 
-SHARD = b"shard"  # ShardLedger
+SHARD = b"shard"  # ShardHeader
 DEFINITION = b"definition"  # Definition
 LEDGER = b"ledger"  # ModelLedger
 RELEASE = b"release"  # the latest version, as published
@@ -29,7 +29,7 @@ def split_key(key: bytes) -> tuple[bytes, str, bytes]:
     return kind, model.decode(), suffix
 
 
-class ShardLedger(msgspec.Struct):
+class ShardHeader(msgspec.Struct):
     format: int
     fingerprint: str  # of the hash key
     partitions: int

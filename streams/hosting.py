@@ -5,9 +5,10 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TypeVar
 
-from unlearnd.engine.effects import Acknowledge, Effect, Log, Purge, Reopen, WakeAfter
+from unlearnd.engine.effects import Acknowledge, Effect, Log, Purge, RestoreShard, WakeAfter
 from unlearnd.engine.inputs import (
     CommitDone,
     CommitWanted,
@@ -28,6 +29,7 @@ from unlearnd.streams.tasks import ended
 from unlearnd.streams.watchdog import Watchdog
 
 log = logging.getLogger("unlearnd")
+_signers = ThreadPoolExecutor(thread_name_prefix="signer")  # a commit must not wait for a solver
 T = TypeVar("T")
 Post = Callable[["HostedShard", Any], Coroutine[Any, Any, None]]  # puts something on a channel
 
@@ -49,7 +51,7 @@ class HostedShard:
         self.lags: dict[int, int] = {}  # input offsets not yet applied, by partition
         self.rejected: Counter[tuple[str, str]] = Counter()  # by model and code
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
-        self.reopen_due = asyncio.Event()
+        self.restore_due = asyncio.Event()
         self._journal = journal
         self._watchdog = watchdog
         self._to_unlearner = to_unlearner
@@ -117,8 +119,8 @@ class HostedShard:
                 )
             case Log(level, text):
                 log.log(level, "%s", text)
-            case Reopen():
-                self.reopen_due.set()
+            case RestoreShard():
+                self.restore_due.set()
 
     async def _run(self, job: Job) -> None:
         done = await asyncio.to_thread(job.run, time.perf_counter)
@@ -130,7 +132,8 @@ class HostedShard:
     async def _write(self, commit: Commit) -> None:
         with self._watchdog.watching():
             if commit.unsigned:
-                await asyncio.to_thread(commit.sign, self.shard.settings.keyring)
+                keyring = self.shard.settings.keyring
+                await asyncio.wrap_future(_signers.submit(commit.sign, keyring))
             await self._journal.write(commit)
         self._count_outputs(commit)
         self.handle(CommitDone())
@@ -163,7 +166,9 @@ class HostedShard:
 
     def _task_ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        if task.cancelled():  # unless we cancelled it, a library did, and its work is not done
+            self._fail(ConnectionAbortedError("a task of the shard was cancelled"))
+        elif error := task.exception():
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:

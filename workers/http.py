@@ -128,11 +128,15 @@ class _Routes:
 
     async def _find(self, search: Search) -> web.Response:
         settings = self._service.settings
-        key = None if search.subject is None else settings.subject_hasher.widely(search.subject)
+        key = (
+            None
+            if search.subject is None
+            else settings.subject_hasher.with_old_spellings(search.subject)
+        )
         if search.id is not None:
             if key:
                 raise Refusal(400, "search by subject or by id, not both")
-            key = settings.id_hasher.widely(search.id)
+            key = settings.id_hasher.with_old_spellings(search.id)
         try:
             since = search.since and stamp(instant(search.since))
         except (ValueError, OverflowError):

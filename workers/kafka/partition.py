@@ -81,7 +81,7 @@ class PartitionRunner:
             log.log(level, "took partition %d in %.1f s: %s", partition, took, models)
             async with task_group() as tasks:
                 failure = tasks.create_task(host.until_failure())
-                await host.reopen_due.wait()
+                await host.restore_due.wait()
                 while not await self.peers_agree():
                     await asyncio.sleep(self.readback.delays.heartbeat)
                 failure.cancel()

@@ -78,7 +78,7 @@ class World:
         except ConfigError:  # it would refill a budget, so the operator puts the config back
             shard = Shard(self._machine.shard.settings, self._journal, self._wall)
         first, self._machine = self._machine is None, Machine(shard, self._now)
-        self._under_way, self._delivered = [], shard.ledger.position
+        self._under_way, self._delivered = [], shard.header.position
         self._handle(TimePassed())
         while first and self._under_way:  # so that the journal knows both models
             self._under_way.pop(0)()
