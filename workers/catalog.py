@@ -7,7 +7,6 @@ versions are in memory only, so that the index holds nothing that would need era
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from unlearnd.engine.journal import Encoded
@@ -34,15 +33,6 @@ CREATE INDEX IF NOT EXISTS rejections_by_time ON rejections (received_at);
 """
 
 
-@dataclass(frozen=True)
-class Progress:
-    """How far a model's receipts and their erasure have come."""
-
-    receipts: int
-    erased_through: int
-    erase_by: str | None
-
-
 class Catalog:
     def __init__(self, database: Database) -> None:
         self.latest: dict[str, Encoded] = {}
@@ -66,7 +56,8 @@ class Catalog:
     ) -> list[bytes]:
         """Receipts, oldest first, and then the statements that say they are erased."""
         tests = {"request": "request =", "model": "model =", "since": "received_at >="}
-        where, values = _where(tests, conditions)
+        used = {tests[name]: value for name, value in conditions.items() if value is not None}
+        where = " AND ".join(f"{test} ?" for test in used) or "true"
         if targets:
             where += f" AND target IN ({', '.join('?' * len(targets))})"
         query = f"""
@@ -76,7 +67,7 @@ class Catalog:
                 ORDER BY through_sequence LIMIT 1
             ), received_at FROM receipts WHERE {where} ORDER BY rowid DESC LIMIT ?
         """
-        rows = await self._select(query, *values, *targets, last or -1)
+        rows = await self._select(query, *used.values(), *targets, last or -1)
         rows.reverse()  # so that ties stay in the order of issue
         rows.sort(key=lambda row: row[2])
         statements = dict.fromkeys(row[1] for row in rows if row[1])
@@ -84,15 +75,16 @@ class Catalog:
 
     async def rejections(self, last: int | None = None, request: str | None = None) -> list[bytes]:
         """Rejections, oldest first, of a request and of its parts, named REQUEST/PART."""
-        tests = {"low": "request >=", "high": "request <"}
-        where, values = _where(tests, {"low": request, "high": request and request + "0"})
-        if not request:  # a reply is only for whoever asked
-            where = """instr(data, CAST('"code":"reply"' AS BLOB)) = 0"""
+        if request:
+            where, values = "request >= ? AND request < ?", [request, request + "0"]
+        else:  # a reply is only for whoever asked
+            where, values = """instr(data, CAST('"code":"reply"' AS BLOB)) = 0""", []
         query = f"SELECT data, request FROM rejections WHERE {where} ORDER BY rowid DESC LIMIT ?"
         rows = await self._select(query, *values, last or -1)
         return [row[0] for row in reversed(rows) if not request or answers(row[1], request)]
 
-    async def progress(self, model: str) -> Progress:
+    async def progress(self, model: str) -> tuple[int, int, str | None]:
+        """The model's last receipt, the last that is erased, and when the next must be."""
         query = """
             WITH erased AS (
                 SELECT coalesce(max(through_sequence), 0) AS through FROM statements WHERE model = ?
@@ -104,15 +96,11 @@ class Catalog:
                  ORDER BY sequence LIMIT 1)
             FROM erased
         """
-        return Progress(*(await self._select(query, model, model, model))[0])
+        [(receipts, erased_through, erase_by)] = await self._select(query, model, model, model)
+        return receipts, erased_through, erase_by
 
     async def _select(self, query: str, *values: object) -> list[Any]:
         return await self._database.run(lambda db: db.execute(query, values).fetchall())
-
-
-def _where(tests: dict[str, str], given: dict[str, str | None]) -> tuple[str, list[str]]:
-    used = {tests[name]: value for name, value in given.items() if value is not None}
-    return " AND ".join(f"{test} ?" for test in used) or "true", list(used.values())
 
 
 def insert_outputs(db: sqlite3.Connection, outputs: Iterable[Encoded]) -> list[Any]:

@@ -41,13 +41,12 @@ class Service:
         )
 
     async def _status_of(self, name: str) -> ModelStatus:
-        progress = await self.catalog.progress(name)
+        receipts, erased_through, erase_by = await self.catalog.progress(name)
         config, hosted = self.settings.config.models.get(name), self.agents.models.get(name)
         latest = self.catalog.latest[name].output if name in self.catalog.latest else None
         release = latest if isinstance(latest, Release) else None
         withdrawal = latest if isinstance(latest, Withdrawal) else None
         version = release or withdrawal
-        erase_by = progress.erase_by
         if hosted and (erasure := hosted.model.ledger.erasures.oldest):
             erase_by = stamp(erasure.erase_by)  # it may have no receipt yet
         return ModelStatus(
@@ -59,8 +58,8 @@ class Service:
             records=len(hosted.model.dataset) if hosted else release.records if release else None,
             privacy=config.privacy if config else None,
             spent=(version.spent or 0) if version else 0,
-            receipts=progress.receipts,
-            erased_through=progress.erased_through,
+            receipts=receipts,
+            erased_through=erased_through,
             erase_by=erase_by,
             live=_live(hosted) if hosted else None,
         )

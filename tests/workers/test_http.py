@@ -33,6 +33,13 @@ def test_json_lines_are_applied_around_a_broken_one(worker):
     assert worker.metric("unlearnd_rejected_total", model="", reason="bad_json") == 1
 
 
+def test_an_empty_request_lists_the_latest_rejections(worker):
+    worker.http("/v1/events", b"{broken")
+    status, answer = worker.http("/v1/rejections?request=")
+    assert status == 200
+    assert json.loads(answer)[-1]["code"] == "bad_json"
+
+
 def test_the_cost_of_a_retraining_is_known_soon_after_a_load(deploy):
     worker = deploy(small_models("m")).start()
     worker.http("/v1/events", body(*map(add, range(50))))
