@@ -23,9 +23,8 @@ from support.service import Deployment
 from support.topics import read_topic
 from unlearnd.client.kafka.cluster import Cluster
 from unlearnd.schemas.config import KafkaConfig
-from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
 from unlearnd.workers.kafka.offsets import committed_offsets
-from unlearnd.workers.kafka.places import Place, read_place
+from unlearnd.workers.kafka.places import Place, read_place, tombstones_kept
 
 # `unlearnd serve`, but each feed's first offset fetch meets a coordinator that is still loading,
 # and the first fetch of one topic meets a deposed leader, whose log ends before the relay's place.
@@ -225,7 +224,7 @@ def test_only_a_hole_that_may_be_older_than_the_tombstones_is_an_alarm(
     fresh_at, read, position, alarm
 ):
     place = Place(offset=10, fresh_at=fresh_at)
-    assert Compaction(kept=100).advance(place, read, position, now=1000) == alarm
+    assert place.advance(read, position, now=1000, kept=100) == alarm
     assert place.offset == position
 
 

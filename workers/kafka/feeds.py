@@ -26,9 +26,8 @@ from unlearnd.schemas.events import pack
 from unlearnd.schemas.outputs import Rejection
 from unlearnd.streams.debezium import FeedMessage, Translation, Translator
 from unlearnd.streams.relay import Relay
-from unlearnd.workers.kafka.compaction import Compaction, tombstones_kept
 from unlearnd.workers.kafka.group import Claim, Own, fencing_producer
-from unlearnd.workers.kafka.places import Place, PlaceLost, Places, way_on
+from unlearnd.workers.kafka.places import Place, PlaceLost, Places, tombstones_kept, way_on
 from unlearnd.workers.kafka.retry import keep_running, task_group
 
 log = logging.getLogger("unlearnd")
@@ -109,7 +108,7 @@ class _Feed:
         config, learner = feeds.settings.config.models[model], learner_for(model, feeds.settings)
         self._translator = Translator(model, config, learner.encode)
         self._at: dict[TopicPartition, Place] = {}
-        self._compaction = Compaction(math.inf)
+        self._kept = math.inf  # seconds for which a tombstone stays
         self._ends: dict[TopicPartition, int] = {}  # of the feed, at `_looked_at`
         self._looked_at = 0.0
         self._renew_at = 0.0
@@ -157,7 +156,7 @@ class _Feed:
     async def _look_at_topic(self) -> None:
         """Often enough that an idle feed never seems to be behind by its tombstones' lifetime."""
         kept = await tombstones_kept(self._places.admin, self._topic)
-        self._compaction, self._looked_at = Compaction(kept), time.time()
+        self._kept, self._looked_at = kept, time.time()
         self._ends = await self._consumer.end_offsets(list(self._at))
         self._renew_at = time.monotonic() + min(max(kept / 4, 1), _RENEW_EVERY)
 
@@ -168,7 +167,7 @@ class _Feed:
         for tp, place in self._at.items():
             start = place.offset
             read = [(record.offset, record.timestamp / 1000) for record in fetched.get(tp, ())]
-            if self._compaction.advance(place, read, positions[tp], now):
+            if place.advance(read, positions[tp], now, self._kept):
                 alarms.append(self._reject(tp, start, _COMPACTED))
                 place.fresh_at = now  # once is enough for the whole backlog
             if place.offset >= self._ends[tp]:

@@ -7,15 +7,18 @@ an open transaction in the journal would hide the later commits from a restore.
 
 import asyncio
 import logging
+import math
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from aiokafka import TopicPartition
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import TopicAuthorizationFailedError, for_code
 
 from unlearnd.client.kafka.cluster import Cluster, read_until
 from unlearnd.schemas.journal import journal_key
@@ -24,6 +27,7 @@ from unlearnd.workers.kafka.offsets import committed_offsets
 
 log = logging.getLogger("unlearnd")
 
+_KEPT_BY_DEFAULT = 86400.0
 _REBUILD = "so deletes may be lost: `unlearnd drop` the model, take a new snapshot"
 _EXPIRED = f"messages left the feed's topic unread, {_REBUILD}, and raise the topic's retention"
 _REMADE = f"the feed's topic was made anew, {_REBUILD}, and leave the topic in place"
@@ -35,8 +39,33 @@ class Place(msgspec.Struct, kw_only=True):
 
     offset: int
     floor: int = 0  # see `Translator`
-    fresh_at: float | None = None  # see `Compaction`
+    fresh_at: float | None = None  # see `advance`
     newest: float = 0.0  # no message before the offset has a later timestamp
+
+    def advance(
+        self, read: Iterable[tuple[int, float]], position: int, now: float, kept: float
+    ) -> bool:
+        """Move over the offsets and timestamps that were read, up to `position`.
+
+        Returns whether it passed a hole that may have been a delete, which compaction removed.
+        Transactions leave holes too, and a consumer cannot tell the two apart. But a tombstone
+        stays for `kept` seconds after the pass that removes its row, so a hole is harmless while
+        the relay is less than that behind. `fresh_at` says how far behind it is: the messages
+        after it were written later, or else the relay only began then.
+        """
+        missed = False
+        if position > self.offset:  # the markers that we passed have timestamps too
+            self.newest = max(self.newest, now)
+        for offset, timestamp in read:
+            written = min(timestamp, now)
+            fresh_at = written if self.fresh_at is None else self.fresh_at
+            missed |= offset > self.offset and now - fresh_at > kept
+            self.offset, self.fresh_at = offset + 1, max(fresh_at, written)
+            self.newest = max(self.newest, timestamp)
+        if self.fresh_at is not None:
+            missed |= position > self.offset and now - self.fresh_at > kept
+        self.offset = position
+        return missed
 
 
 class PlaceLost(Exception):
@@ -121,6 +150,19 @@ class Places:
             async for records in read_until(consumer, await consumer.end_offsets([tp])):
                 for record in records:
                     yield record
+
+
+async def tombstones_kept(admin: Any, topic: str) -> float:
+    """In seconds. A topic whose settings we may not read is taken to be compacted."""
+    [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+    [(error, _, _, _, entries)] = response.resources
+    if error and error != TopicAuthorizationFailedError.errno:
+        raise for_code(error)(f"no settings of {topic}")
+    settings = {entry[0]: entry[1] for entry in entries if entry[1]}
+    kept = float(settings.get("delete.retention.ms", _KEPT_BY_DEFAULT * 1000)) / 1000
+    return (
+        kept if kept >= 0 and "compact" in settings.get("cleanup.policy", "compact") else math.inf
+    )
 
 
 def read_place(offset: int, metadata: str) -> Place:
