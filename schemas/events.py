@@ -6,7 +6,6 @@ import secrets
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any, get_args
 
@@ -148,7 +147,6 @@ _events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _addresses = msgspec.json.Decoder(_Address)
 _names = msgspec.json.Decoder(_Names)
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Event)}
-_stamp = lru_cache(maxsize=1)(stamp)  # a message's rejections share their time
 _LINE = re.compile(rb"\S.*")
 _TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
 
@@ -260,7 +258,7 @@ def reject(data: bytes, error: BadEvent, where: tuple[int, int, int], at: float)
         partition=partition,
         offset=offset,
         index=index,
-        received_at=_stamp(at),
+        received_at=stamp(at),
     )
 
 
