@@ -10,7 +10,8 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
 
-_DIGEST_BYTES = 15  # with a subject's hash it fills a 64-byte object exactly
+# With a subject's 16-byte hash and CPython's 33 bytes of overhead, a tag takes exactly 64 bytes.
+_DIGEST_BYTES = 15
 _Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's id, and its subject
 _NO_ALIASES: _Aliases = ((), ())
 _AS_TYPED: _Aliases = (None, ())

@@ -69,7 +69,7 @@ class Noise(Job):
     withdrawing: bool = False  # it is known already that the version will hold no model
 
     def _task(self, learner: Learner[Any]) -> NoisedModel | str | None:
-        """The model, or the reason why it cannot be certified."""
+        """The model, or the reason why it cannot be certified. None if `withdrawing`."""
         if self.withdrawing:
             return None
         try:

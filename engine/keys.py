@@ -26,7 +26,8 @@ from unlearnd.schemas.keys import (
 class Hashed(NamedTuple):
     target: bytes  # of the canonical form
     aliases: tuple[bytes, ...] = ()  # of other spellings of the same key
-    # Of the different key that the file readers of format 1 made of the same cell.
+    # Of what format 1's file readers or relay sent for the same value, where that is now another
+    # key: 42 for a cell shown as 00042. It matches only marks, and records of format 1.
     former: bytes | None = None
 
     @classmethod

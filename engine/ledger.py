@@ -117,13 +117,22 @@ class Ledger:
         return privacy is None or self.entry.spent + spending < privacy.releases
 
     @property
+    def retired(self) -> bool:
+        return self._model not in self.settings.config.models
+
+    @property
+    def withdrawn(self) -> bool:
+        """The latest version holds no model, and no other is promised or being made."""
+        return isinstance(self.latest, Withdrawal) and not self._version_pending
+
+    @property
     def waiting_erasures(self) -> list[PendingErasure]:
         return self.erasures.waiting(self.entry.version)
 
     def encode(self, records: int, digest: int, leftovers: Leftovers) -> bytes:
         """The journal's entry. A restart makes at once any version that this says is owed."""
         entry, draft = self.entry, self.draft
-        if self.config.privacy:  # such a version would spend budget, so only `publish` counts
+        if self.config.privacy:  # a restart must spend no budget that no event asked for
             asked = self.state in (State.ASKED, State.DRAFTING_ASKED)
             owed = asked or (draft is not None and draft.asked)
         else:
@@ -152,7 +161,7 @@ class Ledger:
 
     def note_deletion(self, request: OpenRequest) -> None:
         """See that an applied `delete`, `forget` or `drop` gets its receipt."""
-        if self.config.privacy:
+        if self.config.privacy and not (self.retired and self.withdrawn):
             self._issue_receipt(request, VersionReference(self._promise()))
         elif self._latest_version_answers(request):
             self._issue_receipt(request, self._latest_reference)
@@ -204,10 +213,8 @@ class Ledger:
 
     # Versions
 
-    def begin_version(
-        self, withdrawal: str | None, records: int, position: int, retired: bool
-    ) -> None:
-        self.entry.periodic &= not retired
+    def begin_version(self, withdrawal: str | None, records: int, position: int) -> None:
+        self.entry.periodic &= not self.retired
         self.draft = Draft(
             withdrawal=withdrawal,
             records=records,
@@ -219,7 +226,7 @@ class Ledger:
         self.open_requests = {}
         self._trigger("begin")
 
-    def publish(self, content: NoisedModel | str, now: float) -> None:
+    def publish(self, content: NoisedModel | str | None, now: float) -> None:
         """Stage the drafted version with its receipts and its cost, for one commit."""
         draft, entry, self.draft = self.draft, self.entry, None
         assert draft is not None
@@ -228,8 +235,10 @@ class Ledger:
         if draft.withdrawal is None:
             entry.released_at = now
             entry.spent += self.config.privacy is not None
+        content = draft.withdrawal or content
+        assert content is not None
         version = self._documents.version(
-            entry.version, draft.withdrawal or content, draft.records, draft.position, entry.spent
+            entry.version, content, draft.records, draft.position, entry.spent
         )
         self._remember(version)
         self._commit.outputs.append(version)
@@ -248,6 +257,10 @@ class Ledger:
         if erasure.sequence > self.entry.erased_through:  # replaced values have no receipt
             self.entry.erased_through = erasure.sequence
             self._commit.unsigned.append(self._documents.statement(erasure.sequence, stores, now))
+
+    @property
+    def _version_pending(self) -> bool:
+        return bool(self.draft) or self.entry.dropped or self.entry.promised > self.entry.version
 
     @property
     def _next_version(self) -> int:
@@ -273,10 +286,8 @@ class Ledger:
 
     def _latest_version_answers(self, request: OpenRequest) -> bool:
         # A statement covers all earlier receipts too, so this one may not overtake any that wait.
-        if self.draft or self.entry.dropped or self.entry.promised > self.entry.version:
-            return False
         nothing_to_remove = self.state is State.CURRENT and not request.removed
-        return nothing_to_remove or isinstance(self.latest, Withdrawal)
+        return self.withdrawn or (nothing_to_remove and not self._version_pending)
 
     def _close_requests(self, requests: dict[int, OpenRequest], version: VersionReference) -> None:
         for number, request in requests.items():

@@ -113,10 +113,17 @@ class Model:
             yield logging.WARNING, text
         yield from self.leftovers.remarks()
 
+    @property
+    def hears_every_forget(self) -> bool:
+        """All but a retired model with no records. If that is private, it is withdrawn first, or
+        the lack of a withdrawal would show that it is empty."""
+        hides_emptiness = self.config.privacy and not self.ledger.withdrawn
+        return bool(self.learner or self.dataset or hides_emptiness)
+
     def add(
         self, event: Add, at: float, now: float, forgotten: Suppressions, upgraded: bool
     ) -> bytes | None:
-        """If `readmit` brings the record back, returns whose it is.
+        """If `readmit` brings the record back, returns its subject's hash, or else its id's.
 
         A suppression holds until both `at`, the event's time, and `now` are past its end.
         """
@@ -154,6 +161,7 @@ class Model:
         for marked in {id.target, *ids}:
             self.suppressions.mark_id(marked, until, event.feed)
         self._discard(ids)
+        # The receipt lists the former hash only if a record was removed under it.
         aliases = id.marked_as[1:] if id.former in ids else id.aliases
         self._note_deletion(
             "delete",
@@ -194,7 +202,8 @@ class Model:
 
     def drop(self, event: Drop, at: float) -> None:
         ids = []
-        # `reapply` may repeat a drop that the backup holds, which must spare the records since.
+        # After a restore from backup, `reapply` may resend a drop that was applied already. It must
+        # not remove the records that were added after that drop.
         if event.resume is None or event.resume.received_at > self.ledger.entry.dropped_at:
             ids = self.dataset.ids()
             self.ledger.note_drop(event.resume.received_at if event.resume else at)
@@ -212,9 +221,8 @@ class Model:
 
     def begin_version(self, position: int, now: float) -> Noise:
         """The job's result goes to `Ledger.publish`."""
-        records, retired = len(self.dataset), self.learner is None
-        withdrawal = schedule.withdrawal_reason(self.ledger, records, now, retired)
-        self.ledger.begin_version(withdrawal, records, position, retired)
+        withdrawal = schedule.withdrawal_reason(self.ledger, len(self.dataset), now)
+        self.ledger.begin_version(withdrawal, len(self.dataset), position)
         job = self.job(Noise)
         job.withdrawing = withdrawal is not None
         return job

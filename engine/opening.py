@@ -74,6 +74,9 @@ def check_case(header: ShardHeader, ignore_case: bool, entries: Iterable[bytes])
 
 
 def settle_case(header: ShardHeader, ignore_case: bool, written: Iterable[bytes]) -> None:
-    """Only a stored key fixes the setting, since another shard may yet refuse the change."""
+    """Save a changed `ignore_case` only once a record or a mark is written under it.
+
+    Until then it can be put back, as it must be if another shard refuses the change.
+    """
     if header.ignore_case != ignore_case and any(key.startswith((RECORD, MARK)) for key in written):
         header.ignore_case = ignore_case

@@ -27,13 +27,13 @@ def version_due_at(ledger: Ledger) -> float:
     return min([next_period, *map(starts_at, ledger.waiting_erasures)])
 
 
-def withdrawal_reason(ledger: Ledger, records: int, now: float, retired: bool) -> str | None:
+def withdrawal_reason(ledger: Ledger, records: int, now: float) -> str | None:
     """Why the version that is due holds no model, or None if it is to be a release."""
     private = ledger.config.privacy is not None
     releasable = _private_release_due_at(ledger) <= now if private else records > 0
     if ledger.entry.dropped and not releasable:
         return "dropped"
-    if retired:
+    if ledger.retired:
         return "retired: the model is no longer in the config"
     if releasable:
         return None

@@ -88,7 +88,7 @@ class Shard:
                 name: Model(name, settings, self._commit, stored[name], now, erase_leftovers)
                 for name in sorted(names)
             }
-        if self.header.expired_to is None:  # an older journal, whose marks tell how far time came
+        if self.header.expired_to is None:  # an older journal: use its oldest mark's time
             ends = [model.suppressions.first_end for model in self.models.values()]
             if (first := min(ends, default=math.inf)) < math.inf:
                 self.header.expired_to = min(first - settings.suppress_for, now)
@@ -114,7 +114,7 @@ class Shard:
         return Applied(reached, rejections, self.header.position)
 
     def position(self, partition: int) -> int | None:
-        """The next input offset, or None for an added partition that was never read."""
+        """The next input offset, or None if the topic gained the partition and it is unread."""
         own = partition == self.partition
         return self.header.position if own else self.header.added.get(partition)
 
@@ -233,7 +233,10 @@ class Shard:
     def _pass_on(
         self, event: Event, data: bytes, message: Message, strays: dict[int, list[bytes]]
     ) -> None:
-        """An event on an added partition must not overtake those that wait on its model's own."""
+        """Forward an event from a partition that the topic gained later to its model's partition.
+
+        That holds even if the model is here, so that it stays behind the events queued there.
+        """
         if event.model is None:
             assert isinstance(event, Forget)
             if not message.forwarded:  # a forwarded one has been copied to every shard already
@@ -273,7 +276,7 @@ class Shard:
         self._forgotten.mark_subject(subject.target)
         at, models = message.received_at, tuple(self.settings.config.models)
         for model in self.models.values():
-            if model.learner or model.dataset:
+            if model.hears_every_forget:
                 model.forget(event, subject, at, self._suppression_end(at), models)
                 reached.add(model.name)
 
@@ -284,7 +287,7 @@ class Shard:
         return Forget(target=target, aliases=tuple(aliases), request=request, nonce=event.nonce)
 
     def _suppression_end(self, at: float) -> float:
-        """It counts from a time that is known to have come, if the clock has gone back since."""
+        """Count from the event's time, or from `expired_to` if the clock is now behind that."""
         return max(at, self.header.expired_to or at) + self.settings.suppress_for
 
     def _id_of(self, event: Delete) -> Hashed:

@@ -29,7 +29,7 @@ from unlearnd.streams.tasks import ended
 from unlearnd.streams.watchdog import Watchdog
 
 log = logging.getLogger("unlearnd")
-_signers = ThreadPoolExecutor(thread_name_prefix="signer")  # a commit must not wait for a solver
+_signers = ThreadPoolExecutor(thread_name_prefix="signer")  # so signing never waits for a solver
 T = TypeVar("T")
 Post = Callable[["HostedShard", Any], Coroutine[Any, Any, None]]  # puts something on a channel
 

@@ -12,7 +12,7 @@ from unlearnd.schemas.events import BadEvent
 Kind = Literal["insert", "upsert", "delete", "tombstone", "truncate", "other"]
 _KINDS: dict[str, Kind] = {
     "c": "insert",
-    "r": "upsert",  # a snapshot may be a second one
+    "r": "upsert",  # a snapshot can be repeated, so the row may be learned already
     "u": "upsert",
     "d": "delete",
     "t": "truncate",

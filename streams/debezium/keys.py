@@ -28,7 +28,7 @@ class FeedKey(NamedTuple):
 
 
 def read_id(columns: Sequence[Column], key: Row) -> FeedKey:
-    """Several columns make a JSON array, inside which the service would not see padding."""
+    """Several columns make a JSON array. We trim each, as the service trims only the ends."""
     parts = [_read(column, key, is_subject=False) for column in columns]
     if len(parts) == 1:
         return parts[0] or FeedKey("", "")
@@ -81,7 +81,7 @@ def _is_float_column(value: Any, schema: Schema) -> bool:
 def _base64_doubt(value: Any, schema: Schema, is_subject: bool) -> str | None:
     if schema.type or schema.name or not isinstance(value, str):
         return None
-    # A longer one is no decimal and no UUID, but a pseudonym.
+    # Longer base64 is too long for a UUID or a likely decimal, so it is text, such as a hashed id.
     padded = value.endswith("=") and len(value) <= 24 and _BASE64.fullmatch(value)
     if _UUID_IN_BASE64.fullmatch(value) or (is_subject and padded):
         return (

@@ -12,8 +12,9 @@ from support.service import small_models, small_record
 from unlearnd.client import Row
 
 PRELUDE = """
-import gc, os, sys, threading, time
+import gc, os, signal, sys, threading, time
 from unlearnd.client import connect
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background ignores it
 url = sys.argv[1]
 """
 

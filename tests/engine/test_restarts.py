@@ -86,6 +86,20 @@ def test_a_model_without_a_section_keeps_its_data_and_honours_deletions(service)
     assert [(r.version, r.records) for r in service.wait()] == [(3, 18)]
 
 
+@pytest.mark.parametrize("subjects", [[], ["s1"], ["s1", "s2"]])
+def test_a_retired_private_models_versions_do_not_show_whether_it_has_records(subjects):
+    service = MemoryService(PRIVATE)
+    service.send(*(add(subject, subject) for subject in subjects), publish())
+    service.wait()
+    service.restart(small_models("other"))
+    versions = []
+    for subject in ("s1", "s2"):
+        service.send(forget(subject))
+        versions += kinds(service.wait(86400))
+    assert versions == ["withdrawn"]
+    assert not records(service)
+
+
 @pytest.mark.parametrize("config", [CONFIG, PRIVATE.replace("releases = 2", "releases = 9")])
 def test_a_spent_budget_cannot_be_refilled(config):
     service = MemoryService(PRIVATE)

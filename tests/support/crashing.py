@@ -14,7 +14,7 @@ from unlearnd.cli.main import main
 from unlearnd.engine.jobs import Noise
 from unlearnd.engine.ledger import Ledger
 from unlearnd.engine.shard import Shard
-from unlearnd.workers import catalog, sqlite_journal
+from unlearnd.workers import sqlite_journal
 from unlearnd.workers.storage.witness import Witness
 
 # Between them, these lie on both sides of every durable step.
@@ -24,7 +24,7 @@ SHARED = {
     "erased": (Ledger, "finish_erasure"),
 }
 EMBEDDED = SHARED | {
-    "written": (catalog, "_insert"),
+    "written": (sqlite_journal, "insert_outputs"),
     "committed": (sqlite_journal.SqliteJournal, "write"),
     "rewritten": (sqlite_journal, "_rewrite"),
     "not yet counted": (Witness, "write"),

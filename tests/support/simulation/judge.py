@@ -34,6 +34,7 @@ class Account:
         self.records = {}  # id -> (subject, serial)
         self.deleted, self.forgotten = set(), set()
         self.unanswered = {}  # request -> the serials that it removed
+        self.optional = set()  # requests to all models that came while it was retired and empty
         self.receipts = []  # (receipt, those serials)
         self.versions = {}  # number -> (hash, serials)
         self.serials_at = {0: set()}  # by position in the log
@@ -82,9 +83,9 @@ class Judge:
                 if event["op"] == "add":
                     if name in configured:
                         account.add(event)
-                elif event["op"] != "publish" and (
-                    not everywhere or name in configured or account.records
-                ):
+                elif everywhere and name not in configured and not account.records:
+                    account.optional.add(event["request"])
+                elif event["op"] != "publish":
                     account.remove(event)
         self.position += 1
         for account in self.accounts.values():
@@ -123,6 +124,9 @@ class Judge:
     def _see_receipt(self, account, receipt):
         number, request = receipt["sequence"], receipt["request"]
         require(2, number == len(account.receipts) + 1, f"{request} got receipt number {number}")
+        if request in account.optional:
+            account.optional.remove(request)
+            account.unanswered[request] = set()
         require(1, request in account.unanswered, f"{request} got a second receipt")
         removed = account.unanswered.pop(request)
         require(1, receipt["removed"] == len(removed), f"{request} removed {len(removed)}")
