@@ -18,6 +18,10 @@ class Refusal(UnlearndError):
         self.code = code
 
 
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, f"a body may take {limit:,} bytes, packed or unpacked; send it in parts")
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -15,9 +15,10 @@ from unlearnd.schemas.status import MAX_BODY_BYTES, Holdings, Search
 from unlearnd.schemas.times import instant, seconds, spell, stamp
 from unlearnd.streams.metrics import Metrics
 from unlearnd.workers import dashboard
+from unlearnd.workers.compression import unpack
 from unlearnd.workers.guards import Refusal, access_guard, errors_as_json
 from unlearnd.workers.service import Service
-from unlearnd.workers.uploads import Uploads, unpack
+from unlearnd.workers.uploads import Uploads
 
 T = TypeVar("T")
 _BODIES_AT_ONCE = 8  # a body's events and their rejections take far more memory than it does

@@ -1,9 +1,7 @@
-"""Receives and unpacks request bodies in bounded memory. No sender can keep another waiting."""
+"""Receives request bodies in bounded memory, so that no sender can keep another waiting."""
 
 import asyncio
-import io
 import time
-import zlib
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -11,15 +9,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from unlearnd.workers.guards import Refusal
+from unlearnd.workers.guards import Refusal, too_large
 
 SMALL_BODY = 64 << 10  # no more than a connection's own buffers, so it needs no place
 _MEDIUM_BODY = 2 << 20  # holds any batch of our client's
 _MOST_WAITING = 200  # each keeps its connection's buffers full
 _UPLOAD_SECONDS = 60
 _TICK = 0.25
-_MOST_STREAMS = 1000  # gzip files may be joined end to end
-_PIECE = 64 << 10
 
 
 class _Places:
@@ -100,7 +96,7 @@ class _Upload:
                 raise _TooSlow("the body stalled while others were waiting")
             self.body += await self._next_bytes(goal - len(self.body))
             if len(self.body) > self._limit:
-                raise _too_large(self._limit)
+                raise too_large(self._limit)
 
     async def _next_bytes(self, most: int) -> bytes:
         started = time.monotonic()
@@ -126,7 +122,7 @@ class Uploads:
     async def receive(self, request: web.Request, limit: int) -> AsyncIterator[bytes]:
         """Yields the body as it was sent, which may be compressed."""
         if (length := request.content_length or limit) > limit:
-            raise _too_large(limit)
+            raise too_large(limit)
         upload = _Upload(request, limit)
         async with AsyncExitStack() as stack:
             stack.callback(upload.body.clear)  # an error's traceback would keep it
@@ -139,41 +135,3 @@ class Uploads:
             body = bytes(upload.body)
             upload.body.clear()
             yield body
-
-
-def unpack(request: web.Request, body: bytes, limit: int) -> bytes:
-    """aiohttp's own unpacking takes half a gzip stream for a whole one."""
-    encoding = ",".join(request.headers.getall("Content-Encoding", ())).lower()
-    if encoding in ("", "identity"):
-        return body
-    if encoding in ("gzip", "x-gzip"):
-        window = 16 + zlib.MAX_WBITS
-    elif encoding == "deflate":  # some clients leave out its zlib header
-        window = zlib.MAX_WBITS if body and body[0] & 0xF == zlib.DEFLATED else -zlib.MAX_WBITS
-    else:
-        raise Refusal(415, "Content-Encoding must be gzip or deflate, or be left out")
-    try:
-        return _inflate(body, window, limit)
-    except (zlib.error, EOFError):
-        raise Refusal(
-            400, f"the body is not whole {encoding} data, and none of it was applied; send it again"
-        ) from None
-
-
-def _inflate(body: bytes, window: int, limit: int) -> bytes:
-    packed, unpacked = io.BytesIO(body), bytearray()
-    for _ in range(_MOST_STREAMS):
-        stream = zlib.decompressobj(window)
-        while not stream.eof:
-            if not (piece := packed.read(_PIECE)):
-                raise EOFError
-            unpacked += stream.decompress(piece, limit + 1 - len(unpacked))
-            if len(unpacked) > limit:
-                raise _too_large(limit)
-        if packed.seek(-len(stream.unused_data), io.SEEK_CUR) == len(body):
-            return bytes(unpacked)
-    raise Refusal(413, f"a body may join {_MOST_STREAMS:,} compressed streams; send it in parts")
-
-
-def _too_large(limit: int) -> Refusal:
-    return Refusal(413, f"a body may take {limit:,} bytes, packed or unpacked; send it in parts")
