@@ -33,11 +33,12 @@ class Reading(NamedTuple):
 
 def read(hosted: HostedModel, now: float, meter: Meter | None = None) -> Reading:
     meter = meter or hosted.meter
+    deletions = meter.deletions
     return Reading(
         at=now,
         adds=meter.update_seconds["add"].count + meter.update_seconds["replace"].count,
-        deletions=tuple(meter.deletions.counts),
-        deletion_seconds=meter.deletions.sum,
+        deletions=tuple(deletions.counts),
+        deletion_seconds=deletions.sum,
         scored=meter.scored,
         prediction_error=meter.prediction_error,
         records=len(hosted.model.dataset),
