@@ -21,6 +21,7 @@ from unlearnd.learning.convex.kernels import (
     add_outer,
     add_row,
     curvature,
+    curvatures,
     dot,
     move_row,
     multiply,
@@ -200,9 +201,9 @@ def re_anchor(
         far[count] = i
         count += drift > allowed
         left = np.maximum(left, 0.0 if drift > allowed else drift)
-    changes = np.empty(count)
-    for k, row in enumerate(far[:count]):
-        old = curvature(f.loss, f.width, anchors[row], y[row])
-        changes[k] = curvature(f.loss, f.width, scores[row], y[row]) - old
-        anchors[row] = scores[row]
-    return far[:count], changes, left
+    far = far[:count]
+    labels, new = y[far], scores[far]
+    changes = curvatures(f.loss, f.width, new, labels)
+    changes -= curvatures(f.loss, f.width, anchors[far], labels)
+    anchors[far] = new
+    return far, changes, left

@@ -12,17 +12,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A compiled loop has the loops and constants that it uses built in, but Numba notices changes to
 # its own file alone. So the name that it is kept under holds a digest of all that it may use.
-_SOURCES = ("anchor_kernels", "certificate", "compiling", "kernels", "rounding")
+_SOURCES = ("anchor_kernels", "certificate", "compiling", "exponential", "kernels", "rounding")
 _DIGEST = hashlib.sha256(
     b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SOURCES)
 ).hexdigest()[:12]
 
 
-def compiled(function: Function, fastmath: set[str] | bool = False) -> Function:
+def compiled(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:
     assert function.__module__.rpartition(".")[2] in _SOURCES
     function.__qualname__ += f"_{_DIGEST}"
     # Left unsaid, `fastmath` would be inherited from whichever caller is compiled first.
-    kernel: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    kernel: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         kernel.enable_caching()
     return cast(Function, kernel)
@@ -31,3 +31,8 @@ def compiled(function: Function, fastmath: set[str] | bool = False) -> Function:
 def in_any_order(function: Function) -> Function:
     """Lets a sum use vector and fused instructions. NaN and infinity keep their meaning."""
     return compiled(function, fastmath={"reassoc", "contract"})
+
+
+def inlined(function: Function) -> Function:
+    """For a formula in a loop, which can then use vector and fused instructions."""
+    return compiled(function, fastmath={"contract"}, forceinline=True)

@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from unlearnd.learning.convex.arrays import Array, Columns
-from unlearnd.learning.convex.compiling import compiled, in_any_order
+from unlearnd.learning.convex.compiling import compiled, in_any_order, inlined
+from unlearnd.learning.convex.exponential import exp
 
 LOGISTIC, RIDGE, HUBER = range(3)
 # So many rows, or columns, are summed apart before they join a total, which limits rounding.
@@ -21,17 +22,17 @@ _ONE = np.uint64(1)  # an index that stays unsigned needs no test for a negative
 CENTRE, OFFSET, GRADIENT, RESIDUAL, PRODUCT = range(5)
 
 
-@compiled
+@inlined
 def slope(loss: int, width: float, score: float, y: float) -> float:
     if loss == LOGISTIC:
-        return 1 / (1 + math.exp(-score)) - y
+        return 1 / (1 + exp(-score)) - y
     return score - y if loss == RIDGE else (score - y) / math.hypot(1, (score - y) / width)
 
 
-@compiled
+@inlined
 def curvature(loss: int, width: float, score: float, y: float) -> float:
     if loss == LOGISTIC:
-        odds = math.exp(-abs(score))  # p(1 − p) would round to 0 where p rounds to 1
+        odds = exp(-abs(score))  # p(1 − p) would round to 0 where p rounds to 1
         return odds / ((1 + odds) * (1 + odds))
     return 1.0 if loss == RIDGE else math.pow(math.hypot(1, (score - y) / width), -3.0)
 
@@ -156,21 +157,51 @@ def sum_gradients(
     scores: Array,
 ) -> tuple[Array, float]:
     """Σ∇ℓ and Σ|slope| at the point, and each row's score, with one read of the rows."""
-    block, total = np.zeros_like(point), np.zeros_like(point)
-    slopes, pull = np.empty(_CACHED_ROWS), 0.0
-    for start in range(0, len(y), _CACHED_ROWS):
-        end = min(start + _CACHED_ROWS, len(y))
-        rows = range(np.uint64(start), np.uint64(end))
-        for i in rows:  # as one loop, each of these three would wait for the one before
+    blocks, total, pull = np.zeros((4, len(point))), np.zeros_like(point), 0.0
+    cached = _CACHED_ROWS if columns is None else BLOCK_ROWS // 4
+    for start in range(0, len(y), cached):
+        end = min(start + cached, len(y))
+        # As one loop, each of these three would wait for the one before.
+        for i in range(np.uint64(start), np.uint64(end)):
             scores[i] = score(values, columns, i, point)
-        for k, i in enumerate(rows):
-            slopes[k] = slope(loss, width, scores[i], y[i])
-        for k, i in enumerate(rows):
-            add_row(slopes[k], values, columns, i, block)
-            pull += abs(slopes[k])
+        weights = slopes(loss, width, scores[start:end], y[start:end])
+        _add_rows(weights, values, columns, start, blocks)
+        pull += _sum_of_sizes(weights)
         if end % BLOCK_ROWS == 0 or end == len(y):
-            _end_block(block, total)
+            for line in range(1, 4):
+                _end_block(blocks[line], blocks[0])
+            _end_block(blocks[0], total)
     return total, pull
+
+
+@compiled
+def _add_rows(
+    weights: Array, values: Array, columns: Columns | None, start: int, sums: Array
+) -> None:
+    """Packed rows go to four sums in turn, since each addition to an entry waits for the last."""
+    fours = 0
+    if columns is not None:
+        fours = len(weights) - len(weights) % 4
+        for n in range(0, fours, 4):
+            a, b, c, d = weights[n], weights[n + 1], weights[n + 2], weights[n + 3]
+            i = np.uint64(start + n)
+            j, m, p = i + _ONE, i + np.uint64(2), i + np.uint64(3)
+            for k in range(values.shape[1]):
+                sums[0, columns[i, k]] += a * values[i, k]
+                sums[1, columns[j, k]] += b * values[j, k]
+                sums[2, columns[m, k]] += c * values[m, k]
+                sums[3, columns[p, k]] += d * values[p, k]
+    first = sums[0]
+    for n in range(fours, len(weights)):
+        add_row(weights[n], values, columns, start + n, first)
+
+
+@in_any_order
+def _sum_of_sizes(numbers: Array) -> float:
+    total = 0.0
+    for j in range(len(numbers)):
+        total += abs(numbers[j])
+    return total
 
 
 @compiled
