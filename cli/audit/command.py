@@ -14,12 +14,11 @@ import click
 import msgspec
 
 from unlearnd.cli.audit.findings import Context, findings
-from unlearnd.cli.audit.report import STATUS_WORDS, render
+from unlearnd.cli.audit.report import render
 from unlearnd.cli.audit.trees import tree_findings
 from unlearnd.cli.audit.verdict import linear_verdict, tree_verdict
 from unlearnd.cli.files import TABLE, file_options, reading
 from unlearnd.cli.options import FILE, FOLDER
-from unlearnd.cli.pages import render_page
 from unlearnd.cli.terminal import count, say
 from unlearnd.client.config_file import load_config
 from unlearnd.client.files import ReadOptions, needed_columns, read_rows
@@ -95,39 +94,32 @@ def audit(
             records = _sample((row.record for row in read_rows(table, settings)), rows, seed)
     _write(output, {})  # fail now, not after the experiments
 
-    def context(audited: Any) -> Context:
-        return Context(
-            version=version("unlearnd"),
-            finished_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            file=table.name,
-            rows_read=table.rows_read,
-            model=name,
-            config=audited,
-            seed=seed,
-        )
-
     say(f"Auditing {name!r} on {count(len(records), 'record')}.")
     results: Audit | Exactness
     if isinstance(settings, BoostingConfig):
         results = check_exactness(settings, records, time.perf_counter, seconds, seed)
-        about, found = context(settings), tree_findings(results)
-        verdict = tree_verdict(results.passed)
-        page = render_page(
-            "audit/trees.html", context=about, verdict=verdict, findings=found, words=STATUS_WORDS
-        )
+        verdict, found = tree_verdict(results.passed), tree_findings(results)
     else:
         if settings.parts > 1:
             say("It is audited as one whole model. A part has the same Δ, and more noise.")
         as_one = msgspec.structs.replace(settings, parts=1)
         setup = set_up_audit(as_one, records, time.perf_counter, seconds, seed)
         results = run_audit(setup, lambda step: say(f"  {step}..."))
-        about, verdict = context(settings), linear_verdict(settings, results.passed)
-        found, page = findings(about, results), render(about, results, verdict)
+        verdict, found = linear_verdict(settings, results.passed), findings(settings, results)
+    context = Context(
+        version=version("unlearnd"),
+        finished_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        file=table.name,
+        rows_read=table.rows_read,
+        model=name,
+        config=settings,
+        seed=seed,
+    )
     document = {"format": FORMAT, "verdict": verdict._asdict()}
-    document |= msgspec.to_builtins(about) | msgspec.to_builtins(results)
+    document |= msgspec.to_builtins(context) | msgspec.to_builtins(results)
     pages = {
         "report.json": msgspec.json.format(msgspec.json.encode(document)) + b"\n",
-        "report.html": page.encode(),
+        "report.html": render(context, results, verdict, found).encode(),
     }
     _write(output, pages)
     click.secho(f"{verdict.headline}.", fg=_COLOURS[verdict.status], bold=True)

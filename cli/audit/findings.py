@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from unlearnd.learning.audit.exposure import LINE_UP
 from unlearnd.learning.audit.noise import Fault, NoiseTest
 from unlearnd.learning.audit.run import Audit
+from unlearnd.learning.boosting.config import BoostingConfig
 from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.learning.strength import too_large
 
@@ -29,7 +30,7 @@ class Context:
     file: str
     rows_read: int
     model: str
-    config: ConvexConfig
+    config: ConvexConfig | BoostingConfig
     seed: int | None
 
 
@@ -39,7 +40,7 @@ class Finding(NamedTuple):
     answer: str
 
 
-def findings(context: Context, audit: Audit) -> list[Finding]:
+def findings(config: ConvexConfig, audit: Audit) -> list[Finding]:
     distances = audit.distances
     own = audit.tradeoffs.settings[0]
     worst = max(audit.exposure, key=lambda exposure: exposure.membership.rate)
@@ -54,8 +55,8 @@ def findings(context: Context, audit: Audit) -> list[Finding]:
         f"{share(distances.largest)} of the distance allowed.{together}",
     )
     return [
-        _discounted(match, context.config),
-        _discounted(_epsilon_finding(context.config.epsilon, audit), context.config),
+        _discounted(match, config),
+        _discounted(_epsilon_finding(config.epsilon, audit), config),
         _noise_finding(audit.noise),
         Finding(
             "warn" if any(exposure.exposed for exposure in audit.exposure) else "info",

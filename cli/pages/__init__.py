@@ -1,14 +1,9 @@
 """HTML pages that need no script and no other file. Templates escape all that they are given."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from unlearnd.cli.options import check_output, write_output
 from unlearnd.client.rendering import render_html
-
-
-def style_sheet() -> str:
-    return files(__name__).joinpath("style.css").read_text(encoding="utf-8")
 
 
 def check_page_name(path: Path | None) -> None:
@@ -18,7 +13,7 @@ def check_page_name(path: Path | None) -> None:
 
 def render_page(template: str, **values: object) -> str:
     """`template` is a path within `cli/`."""
-    return render_html("unlearnd.cli", template, style=style_sheet(), **values)
+    return render_html("unlearnd.cli", template, **values)
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
