@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import msgspec
@@ -22,29 +23,31 @@ from unlearnd.client.files import FileError
 from unlearnd.client.frames import frame_cells, is_frame
 from unlearnd.client.model import Model
 from unlearnd.client.propose.column import Column, crowd_size, rounded_range
-from unlearnd.client.propose.proposal import propose_features
+from unlearnd.client.propose.proposal import Method, propose_features
 from unlearnd.client.sklearn.local import LocalModel
 from unlearnd.client.tables import Cells, all_good, read_cells, table_of
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.keys import KEY_RULE, Key, canonical, is_blank, sendable
 
 _LABEL = "(label)"  # the column that y becomes
-_KEYS = (
-    "method",
-    "loss",
-    "l2",
-    "noise",
-    "epsilon",
-    "delta",
-    "scope",
-    "crosses",
-    "parts",
-    "boosting",
-)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)  # scikit-learn has its own repr, and needs a hash
 class _Unlearning(BaseEstimator):  # type: ignore[misc]
     """A parameter that is None has the config's default."""
+
+    method: Method = "checked"
+    features: dict[str, Any] | None = None
+    loss: str | None = None
+    l2: float | None = None
+    noise: float | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+    scope: str | None = None
+    crosses: Any = None
+    parts: int | None = None
+    boosting: dict[str, Any] | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, ids: Iterable[Any] | None = None) -> Self:
         """Learn from nothing. With no `ids`, they are a frame's index, or an array's positions."""
@@ -52,7 +55,8 @@ class _Unlearning(BaseEstimator):  # type: ignore[misc]
         if self.method not in ("checked", "boosting"):
             raise ValueError('method must be "checked" or "boosting"')
         X, y = self._checked(X, y, reset=True)
-        section = {key: value for key in _KEYS if (value := getattr(self, key)) is not None}
+        keys = [f.name for f in fields(_Unlearning) if f.name not in ("features", "random_state")]
+        section = {key: value for key in keys if (value := getattr(self, key)) is not None}
         section |= self._label_keys(y) | {"features": self.features or self._proposed(X)}
         seed = self.random_state
         if seed is not None:
@@ -158,27 +162,11 @@ class _Unlearning(BaseEstimator):  # type: ignore[misc]
         return self._records(self._checked_rows(X, reset=False))
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class UnlearningClassifier(ClassifierMixin, _Unlearning):  # type: ignore[misc]
     """Predicts a class from a noised release, or from trees. See docs/guides/scikit-learn.md."""
 
-    def __init__(
-        self,
-        *,
-        method: str = "checked",
-        features: dict[str, Any] | None = None,
-        loss: str | None = None,
-        l2: float | None = None,
-        noise: float | None = None,
-        epsilon: float | None = None,
-        delta: float | None = None,
-        scope: str | None = None,
-        crosses: Any = None,
-        parts: int | None = None,
-        boosting: dict[str, Any] | None = None,
-        threshold: float | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.__dict__.update((key, value) for key, value in locals().items() if key != "self")
+    threshold: float | None = None
 
     def predict(self, X: Any) -> Any:
         records = self._to_predict(X)
@@ -205,27 +193,11 @@ class UnlearningClassifier(ClassifierMixin, _Unlearning):  # type: ignore[misc]
         return [places[label] for label in labels]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class UnlearningRegressor(RegressorMixin, _Unlearning):  # type: ignore[misc]
     """Predicts a number within `label_range`. See docs/guides/scikit-learn.md."""
 
-    def __init__(
-        self,
-        *,
-        method: str = "checked",
-        features: dict[str, Any] | None = None,
-        loss: str | None = None,
-        l2: float | None = None,
-        noise: float | None = None,
-        epsilon: float | None = None,
-        delta: float | None = None,
-        scope: str | None = None,
-        crosses: Any = None,
-        parts: int | None = None,
-        boosting: dict[str, Any] | None = None,
-        label_range: tuple[float, float] | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.__dict__.update((key, value) for key, value in locals().items() if key != "self")
+    label_range: tuple[float, float] | None = None
 
     def predict(self, X: Any) -> Any:
         records = self._to_predict(X)
