@@ -1,7 +1,6 @@
 """Where OAUTHBEARER's tokens come from: an OAuth server, or AWS's signer for MSK."""
 
 import asyncio
-import base64
 import os
 import re
 import ssl
@@ -59,11 +58,9 @@ class _OAuthClient:
         secret = os.environ.get(_SECRET)
         if not (config.oauth_client_id and secret):
             raise ConfigError(f"kafka: oauth_token_url needs oauth_client_id and {_SECRET}")
-        login = f"{quote_plus(config.oauth_client_id)}:{quote_plus(os.fsencode(secret))}"
-        self._headers = {
-            "Authorization": f"Basic {base64.b64encode(login.encode()).decode()}",
-            "Accept": "application/json",
-        }
+        user, password = quote_plus(config.oauth_client_id), quote_plus(os.fsencode(secret))
+        login = aiohttp.encode_basic_auth(user, password)
+        self._headers = {"Authorization": login, "Accept": "application/json"}
         scope = {"scope": config.oauth_scope} if config.oauth_scope else {}
         self._form = {"grant_type": "client_credentials", **scope}
         try:
