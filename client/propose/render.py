@@ -58,13 +58,12 @@ def render(name: str, config: ModelConfig, notes: Sequence[str]) -> str:
         "",
         *(f"# {text}" for kind, text in _LEGEND.items() if kind in kinds),
         f"[models.{_key(name)}.features]",
-        *(_entry(column, feature) for column, feature in config.features.items()),
+        *(_entry(column, feature) for column, feature in chosen["features"].items()),
     ]
     return "\n".join(lines) + "\n"
 
 
 def _entry(key: str, value: Any) -> str:
-    value = msgspec.to_builtins(value, builtin_types=[date])
     line = f"{_key(key)} = {_value(value)}"
     return line if len(line) <= _WIDTH else f"{_key(key)} = {_value(value, wrap=True)}"
 
