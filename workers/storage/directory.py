@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import filelock
@@ -27,22 +27,16 @@ WAY_BACK = (
 _SMALLEST_DATABASE = 512
 
 
-@contextmanager
-def occupy(data: Path) -> Iterator[None]:
-    lock = filelock.FileLock(data / "lock", blocking=False)
+def occupy(data: Path) -> AbstractContextManager[object]:
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire()
+        return filelock.FileLock(data / "lock", blocking=False).acquire()
     except filelock.Timeout:
         raise StorageError(
             f"another unlearnd is using {data}; stop it, or give this one its own --data"
         ) from None
     except OSError as error:
         raise StorageError(f"cannot use {data} for data: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager
