@@ -1,7 +1,7 @@
 """The service on Kafka. It keeps nothing on its own disk that it could not lose."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
@@ -79,16 +79,13 @@ async def kafka_service(
         runner = PartitionRunner(
             cluster, settings, readback, agents, group.agrees, skip_lost_events
         )
-        jobs: dict[str, Callable[[], Awaitable[None]]] = {
-            "the consumer group": partial(group.run, partial(feeds.beside, runner.run)),
-            "the index of outputs": outputs.run,
-            "the watch on the replicas": replicas.run,
-        }
+        own = partial(feeds.beside, runner.run)
 
         async def run() -> None:
             async with task_group() as tasks:
-                for what, job in jobs.items():
-                    tasks.create_task(keep_running(what, job))
+                tasks.create_task(keep_running("the consumer group", partial(group.run, own)))
+                tasks.create_task(keep_running("the index of outputs", outputs.run))
+                tasks.create_task(keep_running("the watch on the replicas", replicas.run))
 
         yield Service(
             mode="kafka",
