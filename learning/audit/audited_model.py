@@ -37,6 +37,7 @@ class Draw(NamedTuple):
 class AuditedModel:
     def __init__(self, setup: AuditSetup, config: ConvexConfig | None = None) -> None:
         self._config = config or setup.config
+        self._sigma_per_distance = gaussian_sigma(self._config.epsilon, self._config.delta)
         seed = int(setup.random.integers(2**63)) if setup.seeded else None
         self.learner = ConvexLearner(self._config, seed)
         self.method = self.learner.model.method
@@ -78,10 +79,6 @@ class AuditedModel:
             all_releases = apart * privacy.releases**0.5
             needs.append(all_releases * gaussian_sigma(privacy.epsilon, privacy.delta))
         return max(needs)
-
-    @property
-    def _sigma_per_distance(self) -> float:
-        return gaussian_sigma(self._config.epsilon, self._config.delta)
 
 
 def adding(records: Batch) -> Changes:

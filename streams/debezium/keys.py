@@ -66,16 +66,13 @@ def _read(column: Column, row: Row, *, is_subject: bool) -> FeedKey | None:
 
 def _float_doubt(value: Any, schema: Schema) -> str | None:
     exact = _EXACT_FLOAT32S if schema.type == "float" else EXACT_FLOATS
-    if (isinstance(value, float) or _is_float_column(value, schema)) and abs(value) >= exact:
+    in_float_column = isinstance(value, int) and schema.type in ("float", "double")
+    if (isinstance(value, float) or in_float_column) and abs(value) >= exact:
         return (
             f"is a float of 2^{exact.bit_length() - 1} or more, which may have lost digits: make "
             "it an integer or text, or set decimal.handling.mode=precise in the connector"
         )
     return None
-
-
-def _is_float_column(value: Any, schema: Schema) -> bool:
-    return isinstance(value, int) and schema.type in ("float", "double")
 
 
 def _base64_doubt(value: Any, schema: Schema, is_subject: bool) -> str | None:

@@ -42,7 +42,7 @@ def back_up(data: Path, file: Path, replace: bool = False) -> None:
 def _copy(journal: Path, draft: Path, commits: int) -> None:
     """`VACUUM INTO` reads one snapshot, and copies only rows, never a page's stale bytes."""
     with explaining_errors(journal):
-        with closing(_read_only(journal)) as db:
+        with closing(sqlite3.connect(f"{journal.absolute().as_uri()}?mode=ro", uri=True)) as db:
             db.execute("VACUUM INTO ?", (str(draft.absolute()),))
         with closing(sqlite3.connect(draft)) as copy:
             check_structure(copy, journal, commits)
@@ -79,7 +79,3 @@ def _check_paths(journal: Path, file: Path, replace: bool) -> None:
             raise StorageError(f"{file} exists; choose another name, or replace it with --force")
     except OSError as error:
         raise StorageError(f"cannot use {error.filename}: {error.strerror}") from None
-
-
-def _read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
