@@ -51,10 +51,8 @@ export class Chart {
       return update(this.#legend);
     }
     const { ticks, place } = scale(values);
-    const [right, floor] = [
-      this.#plot.clientWidth - MARGIN.right,
-      this.#plot.clientHeight - MARGIN.bottom,
-    ];
+    const right = this.#plot.clientWidth - MARGIN.right;
+    const floor = this.#plot.clientHeight - MARGIN.bottom;
     const left = (this.#left = 8 + LETTER_WIDTH * Math.max(...ticks.map((t) => tick(t).length)));
     const [end, length] = [at.at(-1), Math.max(at.at(-1) - at[0], SHORTEST_SECONDS)];
     const x = (time) => right - ((end - time) / length) * (right - left);

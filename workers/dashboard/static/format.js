@@ -22,17 +22,16 @@ const UNITS = [
   ["s", 1, 1],
   ["ms", 1e-3, 1],
 ];
+const unitOf = (seconds) =>
+  UNITS.find(([, size, least]) => seconds >= size * least) ?? ["µs", 1e-6];
 
 export const duration = known((seconds) => {
-  const [unit, size] = UNITS.find(([, size, least]) => seconds >= size * least) ?? ["µs", 1e-6];
+  const [unit, size] = unitOf(seconds);
   return `${plain(seconds / size)} ${unit}`;
 });
 
 export function timeLeft(seconds) {
-  const [unit, size] = UNITS.find(([, size, least]) => seconds >= size * least && size >= 1) ?? [
-    "s",
-    1,
-  ];
+  const [unit, size] = unitOf(Math.max(seconds, 1));
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 
