@@ -4,18 +4,20 @@ Their values live in the journal. A model that follows a feed keeps a copy here 
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
+from unlearnd.engine.plain_rows import NewRecords
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
+from unlearnd.schemas.signing import digests
 
 # With a subject's 16-byte hash and CPython's 33 bytes of overhead, a tag takes exactly 64 bytes.
 _DIGEST_BYTES = 15
-_DIGEST = hashlib.blake2b(digest_size=_DIGEST_BYTES)  # a copy is quicker than a new one
+_DIGEST = hashlib.blake2b(digest_size=_DIGEST_BYTES)
 _Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's id, and its subject
 _NO_ALIASES: _Aliases = ((), ())
 _AS_TYPED: _Aliases = (None, ())
@@ -29,14 +31,13 @@ def encode_record(record: StoredRecord) -> bytes:
 
 
 def record_digest(stored: bytes) -> bytes:
-    state = _DIGEST.copy()
-    state.update(stored)
-    return state.digest()
+    return digests(_DIGEST, [stored])[0]
 
 
-def record_tag(stored: bytes, subject: bytes | None) -> bytes:
-    """What a dataset keeps under a record's id."""
-    return record_digest(stored) + (subject or b"")
+def record_tags(stored: Iterable[bytes], subjects: Iterable[bytes | None]) -> list[bytes]:
+    """What a dataset keeps under each record's id."""
+    pairs = zip(digests(_DIGEST, stored), subjects, strict=True)
+    return [digest + subject if subject else digest for digest, subject in pairs]
 
 
 def fingerprint(id: bytes, tag: bytes) -> int:
@@ -53,6 +54,9 @@ class _Index:
     def __getitem__(self, key: bytes) -> set[bytes]:
         found = self._ids.get(key, set())
         return {found} if isinstance(found, bytes) else found
+
+    def lacks_all(self, keys: Iterable[bytes]) -> bool:
+        return self._ids.keys().isdisjoint(keys)
 
     def add(self, key: bytes, id: bytes) -> None:
         if (found := self._ids.get(key)) is None:
@@ -78,6 +82,7 @@ class Dataset:
         self._prefix = journal_key(RECORD, model)
         self._commit = commit
         self._tags: dict[bytes, bytes] = {}  # by id
+        self.ids: Collection[bytes] = self._tags.keys()
         self._aliases: dict[bytes, _Aliases] = {}  # by id, for those that have any
         self._by_subject = _Index()  # with its aliases
         self._by_alias = _Index()  # of the id
@@ -96,9 +101,6 @@ class Dataset:
     def most_per_subject(self) -> int:
         return self._by_subject.most
 
-    def ids(self) -> list[bytes]:
-        return list(self._tags)
-
     def find(self, id: Hashed) -> list[bytes]:
         """The records with this id. Format 1 may hold one for each of its spellings."""
         if not (id.aliases or self._aliases):
@@ -109,6 +111,10 @@ class Dataset:
             if id.former and self.is_as_typed(id.former):
                 found.add(id.former)
         return sorted(found)
+
+    def knows_any(self, ids: Sequence[bytes]) -> bool:
+        """Whether a record has one of these ids, or is known by one."""
+        return not (self._tags.keys().isdisjoint(ids) and self._by_alias.lacks_all(ids))
 
     def is_as_typed(self, id: bytes) -> bool:
         return self._aliases.get(id) == _AS_TYPED
@@ -140,26 +146,25 @@ class Dataset:
 
     def put(self, id: bytes, record: StoredRecord, stored: bytes, journal: bool = True) -> bool:
         """Add or replace a record. False means that it was there already, but for its aliases."""
-        tag, changed = record_tag(stored, record.subject), True
+        [tag], changed = record_tags([stored], [record.subject]), True
         if (old := self._tags.get(id)) is not None:
             if old == tag:
                 return False
             changed = not self._is_respelled(id, record)
             self.remove(id)
-        self._insert(id, tag, record.subject, stored)
+        self._insert([id], [tag], [record.subject], [stored])
         if (aliases := (record.id_aliases, record.subject_aliases)) != _NO_ALIASES:
             self._add_aliases(id, aliases)
         if journal:
             self._commit.entries[self._prefix + id] = stored
         return changed
 
-    def put_if_new(self, id: bytes, subject: bytes | None, stored: bytes) -> bool:
-        """As `put` of a record with no aliases, unless a record is known by this id."""
-        if id in self._tags or self._is_alias(id):
-            return False
-        self._insert(id, record_tag(stored, subject), subject, stored)
-        self._commit.entries[self._prefix + id] = stored
-        return True
+    def put_new(self, new: NewRecords) -> None:
+        """As `put` of records that have no aliases, and whose ids are unknown."""
+        self._insert(new.ids, new.tags, new.subjects, new.stored)
+        self._commit.entries.update(
+            zip(map(self._prefix.__add__, new.ids), new.stored, strict=True)
+        )
 
     def remove(self, id: bytes) -> None:
         tag = self._tags.pop(id)
@@ -174,15 +179,22 @@ class Dataset:
             del self._stored[id]
         self._commit.entries[self._prefix + id] = None
 
-    def _insert(self, id: bytes, tag: bytes, subject: bytes | None, stored: bytes) -> None:
-        self._tags[id] = tag
-        self.digest ^= fingerprint(id, tag)
-        if subject is None:
-            self.unattributed += 1
-        else:
-            self._by_subject.add(subject, id)
+    def _insert(
+        self,
+        ids: Sequence[bytes],
+        tags: Sequence[bytes],
+        subjects: Sequence[bytes | None],
+        stored: Sequence[bytes],
+    ) -> None:
+        for id, tag, subject in zip(ids, tags, subjects, strict=True):
+            self._tags[id] = tag
+            self.digest ^= fingerprint(id, tag)
+            if subject is None:
+                self.unattributed += 1
+            else:
+                self._by_subject.add(subject, id)
         if self._stored is not None:
-            self._stored[id] = stored
+            self._stored.update(zip(ids, stored, strict=True))
 
     def _is_alias(self, id: bytes) -> bool:
         return bool(self._aliases and self._by_alias[id])

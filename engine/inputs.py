@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from unlearnd.engine.erasure import Round
 from unlearnd.engine.jobs import JobDone
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 
 
 class Now(NamedTuple):

@@ -6,7 +6,8 @@ converted, so every look-up tries the other spellings too.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Self
 
 import msgspec
@@ -23,6 +24,7 @@ from unlearnd.schemas.keys import (
     is_caseless,
     plain_pattern,
 )
+from unlearnd.schemas.signing import KeyedHash
 
 
 class Hashed(msgspec.Struct, frozen=True, gc=False):
@@ -49,7 +51,7 @@ class Hashed(msgspec.Struct, frozen=True, gc=False):
 class Hasher:
     """Hashes either ids or subjects."""
 
-    def __init__(self, digest: Callable[[str], bytes], ignore_case: bool) -> None:
+    def __init__(self, digest: KeyedHash, ignore_case: bool) -> None:
         self._digest = digest
         self._ignore_case = ignore_case
         self._is_plain = plain_pattern(ignore_case).match
@@ -61,15 +63,16 @@ class Hasher:
         """
         if upgraded:
             return self.with_guesses(key, former)
-        if target := self.if_plain(key):
-            return Hashed(target)
+        if isinstance(key, int) or (isinstance(key, str) and self._is_plain(key)):
+            return Hashed(self._digest(key))
         return self._hashed(key, canonical(key, self._ignore_case))
 
-    def if_plain(self, key: Key) -> bytes | None:
-        """The hash of a key that is plainly canonical as typed, and so has no alias."""
-        if isinstance(key, int) or (isinstance(key, str) and self._is_plain(key)):
-            return self._digest(str(key))
-        return None
+    def of_plain(self, keys: Sequence[int | str | None]) -> list[bytes | None]:
+        """The hash of each key that is plainly canonical as typed, and so has no alias."""
+        is_plain = self._is_plain
+        plain = [key is not None and (isinstance(key, int) or is_plain(key)) for key in keys]
+        hashes = iter(self._digest.of_each(map(str, compress(keys, plain))))
+        return [next(hashes) if hashed else None for hashed in plain]
 
     def with_guesses(self, key: Key, former: Key | None = None) -> Hashed:
         """Also tries `former` and the key in capitals, under which format 1 may have stored it."""

@@ -21,7 +21,7 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.ledger import Ledger, ModelEntries
 from unlearnd.engine.leftovers import Leftovers
-from unlearnd.engine.plain import PlainAdd
+from unlearnd.engine.plain_rows import NewRecords
 from unlearnd.engine.records import Incoming, RecordReader, columns_of, only
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
@@ -152,19 +152,15 @@ class Model:
     def read(self, events: Sequence[Add | SyncRow]) -> list[Incoming]:
         return self._reader.read(events, self.dataset)
 
-    def add_if_new(self, add: PlainAdd, forgotten: Suppressions) -> bool:
-        """False leaves it to `add`: it is bad, or a record or suppression has one of its keys."""
-        id, subject, step = add.id, add.subject, self.step
-        if (
-            add.example is None
-            or self.is_marked(id, subject, forgotten)
-            or not self.dataset.put_if_new(id, subject, add.stored)
-        ):
+    def add_if_new(self, new: NewRecords, forgotten: Suppressions) -> bool:
+        """False leaves them all to `add`: a record or a suppression has one of their keys."""
+        if self.marks_any(new.ids, new.subjects, forgotten) or self.dataset.knows_any(new.ids):
             return False
-        step.changes[id] = add.example
+        self.dataset.put_new(new)
+        self.step.changes.update(zip(new.ids, new.examples, strict=True))
         if not self.ledger.entry.dropped:
-            step.unseen.add(id)
-        step.ops["add"] += 1
+            self.step.unseen.update(new.ids)
+        self.step.ops["add"] += len(new.ids)
         self.ledger.note_change()
         return True
 
@@ -198,9 +194,11 @@ class Model:
         self.store(incoming, held, at)
         return (subject or id).target if suppression and not held else None
 
-    def is_marked(self, id: bytes, subject: bytes | None, forgotten: Suppressions) -> bool:
-        """Whether a plain row's keys have any mark. Only `suppression` says if it still holds."""
-        return self.suppressions.has_either(id, subject) or forgotten.has_either(id, subject)
+    def marks_any(
+        self, ids: Sequence[bytes], subjects: Sequence[bytes | None], forgotten: Suppressions
+    ) -> bool:
+        """Whether any of these keys has a mark. Only `suppression` says if that still holds."""
+        return self.suppressions.has_any(ids, subjects) or forgotten.has_any((), subjects)
 
     def suppression(
         self, id: Hashed, subject: Hashed | None, forgotten: Suppressions, at: float, feed: bool
@@ -308,7 +306,7 @@ class Model:
         # not remove the records that were added after that drop.
         applied_until = stamp(self.ledger.entry.dropped_at)  # rounded, as a receipt's time is
         if event.resume is None or stamp(event.resume.received_at) > applied_until:
-            ids = self.dataset.ids()
+            ids = list(self.dataset.ids)
             self.ledger.note_drop(event.resume.received_at if event.resume else at)
         self._discard(ids)
         self._note_deletion("drop", event, len(ids), at, target=None)

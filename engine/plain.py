@@ -1,103 +1,138 @@
-"""The short way for nearly every row of a load or a sync, in half the time of the general one.
+"""The short way for nearly every event of a load or a sync. It works by column, not by event.
 
-A row is *plain* if it sets no option, its keys are canonical as typed, and its record holds only
+An event is *plain* if it sets no option, its keys are canonical as typed, and its record holds only
 declared columns, with single values and listed categories. It is decoded straight into a struct of
-those columns. The short way takes a plain add that is good and new, and a sync's plain row that
-changes nothing. All else goes the general way, which alone rejects.
+those columns. The short way takes a plain add that is good and new, a plain delete, and a sync's
+plain row that changes nothing. All else goes the general way, which alone rejects.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress, repeat
 from typing import Any, Literal
 
 import msgspec
 
-from unlearnd.engine.dataset import Dataset, encode_record, record_tag
+from unlearnd.engine.dataset import record_tags
+from unlearnd.engine.model import Model
+from unlearnd.engine.plain_rows import NewRecords, Plain, PlainDelete, UnchangedRow
 from unlearnd.engine.records import MOST_COLUMNS, columns_of
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.learning.learner import EncodesColumns, Learner
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import RecordError
-from unlearnd.schemas.events import MAX_EVENT_BYTES, Name, Request, model_of
+from unlearnd.schemas.events import MAX_EVENT_BYTES, Delete, Name, Request, model_of
 from unlearnd.schemas.features import Class
 from unlearnd.schemas.journal import StoredRecord
 from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
+_encode = msgspec.json.Encoder().encode
 
 
-class PlainAdd(msgspec.Struct, gc=False):
-    model: str
-    id: bytes
-    subject: bytes | None
+class _Row(msgspec.Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, gc=False):
+    id: int | str
+    subject: int | str | None = None
+    request: Request | None = None
     record: Any
-    stored: bytes
-    example: Any = None  # None until it is encoded, and for a bad record
 
 
-class UnchangedRow(msgspec.Struct, gc=False):
-    """A sync's row that equalled its record when it was read."""
-
-    model: str
-    run: str
-    id: bytes
-    subject: bytes | None
-    tag: bytes
+class _Add(_Row):
+    pass
 
 
-Plain = PlainAdd | UnchangedRow
+class _SyncRow(_Row, kw_only=True):
+    run: Name
+
+
+class _Delete(Delete, kw_only=True, forbid_unknown_fields=True):
+    id: int | str
+    former_id: None = None
+    resume: None = None
 
 
 class PlainReader:
-    """Reads the plain rows of one whole model."""
+    """Reads the plain events of one whole model."""
 
-    def __init__(
-        self, model: str, settings: ServiceSettings, learner: Learner[Any], held: Dataset
-    ) -> None:
-        config = settings.config.models[model]
-        self._hash_id = settings.id_hasher.if_plain
-        self._hash_subject = settings.subject_hasher.if_plain
+    def __init__(self, model: Model, learner: Learner[Any], settings: ServiceSettings) -> None:
+        config = model.config
+        self._name, self._held = model.name, model.dataset
         self._learner = learner
-        self._held = held
+        self._settings = settings
         listed = {feature.name: feature.categories for feature in config.columns}
         listed[config.label.column] = config.label.classes
         self._columns = sorted(listed)
         types = tuple((column, _value_type(listed[column])) for column in self._columns)
-        self._decode = _decoder(model, types, config.subject is not None)
+        self._decode = _decoder(model.name, types, config.subject is not None)
 
-    def read(self, data: bytes) -> Plain | None:
-        """None if it must go the general way."""
-        if len(data) > MAX_EVENT_BYTES:
-            return None
+    def decode(self, data: bytes) -> Any:
+        """None unless it has the shape of a plain event for this model."""
         try:
-            row = self._decode(data)
+            return self._decode(data) if len(data) <= MAX_EVENT_BYTES else None
         except UNREADABLE:
             return None
-        is_add = row.op == "add"
-        if (id := self._hash_id(row.id)) is None or (id in self._held) == is_add:
-            return None
-        subject = row.subject
-        if subject is not None and (subject := self._hash_subject(subject)) is None:
-            return None
-        if len(stored := encode_record(StoredRecord(subject, row.record, ()))) > MAX_EVENT_BYTES:
-            return None
-        if is_add:
-            return PlainAdd(row.model, id, subject, row.record, stored)
-        if row.run and self._held.has_only(id, tag := record_tag(stored, subject)):
-            return UnchangedRow(row.model, row.run, id, subject, tag)
-        return None
 
-    def encode(self, adds: Sequence[PlainAdd]) -> None:
-        """Give each its example."""
-        records, examples = [add.record for add in adds], None
+    def read(self, decoded: Mapping[int, Any]) -> Iterator[Plain]:
+        """From events by their places. Any that is left out must go the general way."""
+        ids = self._settings.id_hasher.of_plain([event.id for event in decoded.values()])
+        adds, rows, held, named = [], [], self._held.ids, set()
+        for (place, event), id in zip(decoded.items(), ids, strict=True):
+            if id is None:
+                continue
+            if isinstance(event, _Add):
+                if id not in held and id not in named:
+                    adds.append((place, id, event))
+            elif isinstance(event, _Delete):
+                yield PlainDelete(self._name, (place,), event, id)
+            elif id in held:
+                rows.append((place, id, event))
+            named.add(id)
+        if adds:
+            yield from self._new_records(*zip(*adds, strict=True))
+        if rows:
+            yield from self._unchanged_rows(*zip(*rows, strict=True))
+
+    def _new_records(
+        self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[_Add]
+    ) -> Iterator[NewRecords]:
+        subjects, stored, tags, plain = self._as_stored(adds)
+        examples = self._examples([add.record for add in adds])
+        good = [ok and example is not None for ok, example in zip(plain, examples, strict=True)]
+        columns = places, ids, subjects, stored, tags, examples
+        if any(good):
+            yield NewRecords._make([self._name, *(list(compress(c, good)) for c in columns)])
+
+    def _unchanged_rows(
+        self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[_SyncRow]
+    ) -> Iterator[UnchangedRow]:
+        subjects, _, tags, plain = self._as_stored(rows)
+        columns = zip(places, ids, rows, subjects, tags, strict=True)
+        for place, id, row, subject, tag in compress(columns, plain):
+            if self._held.has_only(id, tag):
+                yield UnchangedRow(self._name, (place,), row.run, id, subject, tag)
+
+    def _as_stored(
+        self, rows: Sequence[_Row]
+    ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
+        """Their subjects' hashes, stored forms and tags, and whether each is plain after all."""
+        subjects = self._settings.subject_hasher.of_plain([row.subject for row in rows])
+        records = map(StoredRecord, subjects, [row.record for row in rows], repeat(()))
+        stored = list(map(_encode, records))
+        plain = [
+            (subject is not None or row.subject is None) and len(data) <= MAX_EVENT_BYTES
+            for row, subject, data in zip(rows, subjects, stored, strict=True)
+        ]
+        return subjects, stored, record_tags(stored, subjects), plain
+
+    def _examples(self, records: Sequence[Any]) -> Sequence[Any]:
+        """None for a bad record."""
+        examples = None
         if isinstance(self._learner, EncodesColumns):
             cells = zip(*map(msgspec.structs.astuple, records), strict=True)
             examples = self._learner.encode_columns(dict(zip(self._columns, cells, strict=True)))
-        examples = examples or list(map(self._example, msgspec.to_builtins(records)))
-        for add, example in zip(adds, examples, strict=True):
-            add.example = example
+        return examples or list(map(self._example, msgspec.to_builtins(records)))
 
     def _example(self, record: dict[str, Any]) -> Any:
         try:
@@ -113,24 +148,18 @@ def takes_plain_rows(config: ModelConfig) -> bool:
     return config.parts == 1 and not limits_people and fits_a_struct
 
 
-def read_plain(events: Sequence[bytes], readers: Mapping[str, PlainReader]) -> list[Plain | None]:
-    """Each event as a plain row, or None."""
-    if not readers:
-        return [None] * len(events)
-    rows: list[Plain | None] = []
-    adds: dict[PlainReader, list[PlainAdd]] = defaultdict(list)
-    reader = next(iter(readers.values()))
-    for data in events:
-        row = reader.read(data)  # an event is most often for the same model as the last
-        if row is None and len(readers) > 1:
-            last, reader = reader, readers.get(model_of(data) or "", reader)
-            row = None if reader is last else reader.read(data)
-        rows.append(row)
-        if isinstance(row, PlainAdd):
-            adds[reader].append(row)
-    for reader, own in adds.items():
-        reader.encode(own)
-    return rows
+def read_plain(events: Mapping[int, bytes], readers: Mapping[str, PlainReader]) -> list[Plain]:
+    """From events by their places."""
+    decoded: dict[PlainReader, dict[int, Any]] = defaultdict(dict)
+    if reader := next(iter(readers.values()), None):
+        for place, data in events.items():
+            event = reader.decode(data)  # an event is most often for the same model as the last
+            if event is None and len(readers) > 1:
+                last, reader = reader, readers.get(model_of(data) or "", reader)
+                event = None if reader is last else reader.decode(data)
+            if event is not None:
+                decoded[reader][place] = event
+    return [plain for reader, own in decoded.items() for plain in reader.read(own)]
 
 
 def _value_type(listed: Sequence[Class] | None) -> Any:
@@ -147,16 +176,15 @@ def _decoder(
     """With `columns` sorted, a record's struct encodes to the same bytes as its dict."""
     names = {f"column_{place}": column for place, (column, _) in enumerate(columns)}
     values: list[Any] = [(name, kind, None) for name, (_, kind) in zip(names, columns, strict=True)]
-    strict: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
-    record = msgspec.defstruct("Record", values, rename=names, omit_defaults=True, **strict)
-    fields: list[Any] = [
-        ("op", Literal["add", "sync_row"]),
-        ("model", Literal[model]),
-        ("id", int | str),
-        ("record", record),
-        # Only the general way reads a subject from the record, where the config names a column.
-        ("subject", int | str) if has_subject_column else ("subject", int | str | None, None),
-        ("request", Request | None, None),
-        ("run", Name | None, None),
-    ]
-    return msgspec.json.Decoder(msgspec.defstruct("Row", fields, **strict)).decode
+    record = msgspec.defstruct(
+        "Record", values, rename=names, omit_defaults=True, forbid_unknown_fields=True, gc=False
+    )
+    own: list[Any] = [("model", Literal[model])]
+    # Only the general way reads a subject from the record, where the config names a column.
+    row = [*own, ("record", record), *([("subject", int | str)] if has_subject_column else [])]
+    kinds = ("add", _Add, row), ("sync_row", _SyncRow, row), ("delete", _Delete, own)
+    add, sync_row, delete = (
+        msgspec.defstruct(op, fields, bases=(kind,), tag=op, kw_only=True)
+        for op, kind, fields in kinds
+    )
+    return msgspec.json.Decoder(add | sync_row | delete).decode

@@ -8,7 +8,8 @@ from unlearnd.engine.inputs import CommitDone, EventsArrived, Input, LogEnded, N
 from unlearnd.engine.jobs import Job
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.engine.machine import Machine
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.message import Message
+from unlearnd.engine.shard import Shard
 from unlearnd.schemas.outputs import Version
 
 

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
 
 from unlearnd.engine.journal import Commit, Encoded, Route
 from unlearnd.engine.keys import Hashed
-from unlearnd.engine.lookahead import Decoded, decode_all, look_ahead
+from unlearnd.engine.lookahead import Decoded, look_ahead
+from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.opening import by_model, check_case, open_header, reading_entries, settle_case
 from unlearnd.engine.outbox import Outbox
-from unlearnd.engine.plain import Plain, PlainAdd, PlainReader, takes_plain_rows
+from unlearnd.engine.plain import PlainReader, takes_plain_rows
+from unlearnd.engine.plain_rows import NewRecords, Plain, PlainDelete
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.routing import Router, open_router
 from unlearnd.engine.settings import ServiceSettings
@@ -48,16 +53,6 @@ from unlearnd.schemas.journal import (
 )
 from unlearnd.schemas.outputs import Lookup, Rejection
 from unlearnd.schemas.parts import MODEL_OR_PART, whole
-
-
-class Message(NamedTuple):
-    events: Sequence[bytes]
-    received_at: float
-    offset: int | None = None  # None takes the next
-    fanned_out: bool = False  # its sender gave every shard any `forget` in it that names no model
-    no_room: str | None = None  # why its adds are refused, while the store is short of space
-    partition: int | None = None  # None is the shard's own
-    route: Route | None = None
 
 
 class Applied(NamedTuple):
@@ -104,7 +99,7 @@ class Shard:
                 for name in sorted(names)
             }
         self._plain_readers = {
-            name: PlainReader(name, settings, model.learner, model.dataset)
+            name: PlainReader(model, model.learner, settings)
             for name, model in self.models.items()
             if model.learner and takes_plain_rows(model.config) and not upgraded
         }
@@ -119,21 +114,21 @@ class Shard:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
         reached: set[str] = set()
         rejections = []
-        fitting = [(m.events, m.route) for m in messages if len(m.events) <= MAX_MESSAGE_EVENTS]
-        decoded = look_ahead(fitting, self._plain_readers, self._holder_of)
-        for message in messages:
-            partition = self.partition if message.partition is None else message.partition
-            offset = self.header.position if message.offset is None else message.offset
-            for index, outcome in self._apply_message(message, decoded, offset, reached, now):
+        places = [self._advance(message, now) for message in messages]
+        direct = [not (m.route or m.no_room) and self._is_own(m) for m in messages]
+        take_plain = partial(self._take_plain, reached)
+        others = look_ahead(messages, direct, self._plain_readers, self._holder_of, take_plain)
+        for number, events in groupby(others, itemgetter(0)):
+            message, (partition, offset) = messages[number], places[number]
+            for _, index, decoded in events:
                 data, where = message.events[index], (partition, offset, index)
-                if isinstance(outcome, BadEvent):
-                    rejections.append(reject(data, outcome, where, message.received_at))
-                else:
-                    rejections.append(reply(data, outcome, where, message.received_at))
-            self.seek(partition, offset + 1)
-            self._received_at = min(message.received_at, now)
-            if self.header.expired_to is None:
-                self.header.expired_to = self._received_at
+                for outcome in self._apply_event(decoded, data, message, reached, now):
+                    if isinstance(outcome, BadEvent):
+                        rejections.append(reject(data, outcome, where, message.received_at))
+                    else:
+                        rejections.append(reply(data, outcome, where, message.received_at))
+            if self._outbox.strays or self._outbox.routed:
+                self._commit.forwards += self._outbox.take(message.received_at, offset)
         self._commit.outputs += map(Encoded.of, rejections)
         return Applied(set(map(whole, reached)), rejections, self.header.position)
 
@@ -206,51 +201,50 @@ class Shard:
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
 
-    def _apply_message(
-        self,
-        message: Message,
-        decoded: Iterator[Plain | Decoded],
-        offset: int,
-        reached: set[str],
-        now: float,
-    ) -> list[tuple[int, BadEvent | Reply]]:
-        """Returns what was wrong, or the replies that were asked for, by each event's place."""
+    def _advance(self, message: Message, now: float) -> tuple[int, int]:
+        """Move past a message. Returns its partition and its offset."""
+        partition = self.partition if message.partition is None else message.partition
+        offset = self.header.position if message.offset is None else message.offset
+        self.seek(partition, offset + 1)
+        self._received_at = min(message.received_at, now)
+        if self.header.expired_to is None:
+            self.header.expired_to = self._received_at
+        return partition, offset
+
+    def _apply_event(
+        self, decoded: Decoded, data: bytes, message: Message, reached: set[str], now: float
+    ) -> list[BadEvent | Reply]:
+        """Returns what was wrong, or the replies that were asked for."""
         if len(message.events) > MAX_MESSAGE_EVENTS:
             reason = f"the message holds over {MAX_MESSAGE_EVENTS:,} events, and none was applied"
-            return [(0, BadEvent("too_large", reason))]
-        outcomes: list[tuple[int, BadEvent | Reply]] = []
-        direct = not (message.route or message.no_room) and self._is_own(message)
-        for index, (data, item) in enumerate(zip(message.events, decoded, strict=False)):
-            if not isinstance(item, tuple):
-                if direct and self._take_plain(item):
-                    reached.add(item.model)
-                    continue
-                [item] = decode_all([(data, message.route)], self._holder_of)
-            event, incoming = item
-            if isinstance(event, BadEvent):
-                outcomes.append((index, event))
-                continue
-            try:
-                for model in self._route(event, data, message):
-                    reached.add(model.name)
-                    if incoming:
-                        answer = self._take(incoming, model, message, now)
-                    else:
-                        answer = self._deliver(event, model, message.received_at)
-                    if answer is not None:
-                        outcomes.append((index, answer))
-            except BadEvent as error:
-                outcomes.append((index, error.bare()))
-        if self._outbox.strays or self._outbox.routed:
-            self._commit.forwards += self._outbox.take(message.received_at, offset)
+            return [BadEvent("too_large", reason)]
+        event, incoming = decoded
+        if isinstance(event, BadEvent):
+            return [event]
+        outcomes: list[BadEvent | Reply] = []
+        try:
+            for model in self._route(event, data, message):
+                reached.add(model.name)
+                if incoming:
+                    answer = self._take(incoming, model, message, now)
+                else:
+                    answer = self._deliver(event, model, message.received_at)
+                if answer is not None:
+                    outcomes.append(answer)
+        except BadEvent as error:
+            outcomes.append(error.bare())
         return outcomes
 
-    def _take_plain(self, row: Plain) -> bool:
+    def _take_plain(self, reached: set[str], plain: Plain, message: Message) -> bool:
         """False leaves it to the general way."""
-        model = self.models[row.model]
-        if isinstance(row, PlainAdd):
-            return model.add_if_new(row, self._forgotten)
-        return self.syncs.count_if_unchanged(row, model)
+        reached.add(plain.model)
+        model, at = self.models[plain.model], message.received_at
+        if isinstance(plain, PlainDelete):
+            model.delete(plain.event, Hashed(plain.id), at, self._suppression_end(at))
+            return True
+        if isinstance(plain, NewRecords):
+            return model.add_if_new(plain, self._forgotten)
+        return self.syncs.count_if_unchanged(plain, model)
 
     def _is_own(self, message: Message) -> bool:
         return message.partition in (None, self.partition)

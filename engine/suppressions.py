@@ -1,7 +1,7 @@
 """Marks that keep deleted ids and forgotten subjects from coming back."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 
 import msgspec
@@ -30,8 +30,8 @@ class Suppressions:
     def first_end(self) -> float:
         return min(map(_end, self._ids.values()), default=math.inf)
 
-    def has_either(self, id: bytes, subject: bytes | None) -> bool:
-        return id in self._ids or subject in self._subjects
+    def has_any(self, ids: Iterable[bytes], subjects: Iterable[bytes | None]) -> bool:
+        return not (self._ids.keys().isdisjoint(ids) and self._subjects.isdisjoint(subjects))
 
     def blocks_subject(self, subject: Hashed | None) -> bool:
         return subject is not None and not self._subjects.isdisjoint(subject.marked_as)

@@ -11,7 +11,7 @@ from unlearnd.engine.dataset import Dataset
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
-from unlearnd.engine.plain import UnchangedRow
+from unlearnd.engine.plain_rows import UnchangedRow
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.schemas.events import MAX_SYNC_DELETES, BadEvent, Delete, Sync, unknown_model
@@ -68,7 +68,7 @@ class Syncs:
             raise unknown_model()
         if len(model.missing) >= _RUNS_PER_MODEL:
             self._end(model, max(model.missing, key=lambda other: self._runs[model, other].idle))
-        missing = model.missing[name] = dict.fromkeys(model.dataset.ids())
+        missing = model.missing[name] = dict.fromkeys(model.dataset.ids)
         self._runs[model, name] = _Run(model, missing, dry)
 
     def _end(self, model: Model, name: str) -> None:
@@ -117,7 +117,7 @@ class _Run:
     def count_if_unchanged(self, row: UnchangedRow, forgotten: Suppressions) -> bool:
         model, id = self._model, row.id
         if (
-            model.is_marked(id, row.subject, forgotten)
+            model.marks_any([id], [row.subject], forgotten)
             or not model.dataset.has_only(id, row.tag)
             or (self._dry and id in self._rehearsed)
         ):

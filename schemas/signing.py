@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Self, TypeVar
 from unicodedata import normalize
@@ -75,13 +75,37 @@ class Secrets(msgspec.Struct, frozen=True, kw_only=True):
         return f"Secrets(deployment={self.deployment!r})"
 
 
+class KeyedHash:
+    def __init__(self, key: bytes, purpose: bytes) -> None:
+        self._keyed = hashlib.blake2b(key=key, person=purpose, digest_size=HASH_BYTES)
+
+    def __call__(self, name: str | int) -> bytes:
+        state = self._keyed.copy()
+        state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
+        return state.digest()
+
+    def of_each(self, names: Iterable[str]) -> list[bytes]:
+        """For names that are in NFC already."""
+        return digests(self._keyed, map(str.encode, names))
+
+
+def digests(start: hashlib.blake2b, items: Iterable[bytes]) -> list[bytes]:
+    """Each item's, from a copy of one state, which is quicker than a new state."""
+    found = []
+    for item in items:
+        state = start.copy()
+        state.update(item)
+        found.append(state.digest())
+    return found
+
+
 class Keyring:
     """The secrets, put to use."""
 
     def __init__(self, source: Secrets) -> None:
         # Each hashes the very spelling given. The engine's `Hasher` knows which ones a key has.
-        self.hash_id = _keyed_hash(source.hash_key, b"id")
-        self.hash_subject = _keyed_hash(source.hash_key, b"subject")
+        self.hash_id = KeyedHash(source.hash_key, b"id")
+        self.hash_subject = KeyedHash(source.hash_key, b"subject")
         self.public_key, self._secret_key = crypto_sign_seed_keypair(source.signing_key)
         self.deployment = source.deployment
         self.fingerprint = hashlib.blake2b(key=source.hash_key, digest_size=8).hexdigest()
@@ -92,17 +116,6 @@ class Keyring:
     def sign(self, unsigned: Signed) -> Signed:
         signature = crypto_sign(_canonical(unsigned), self._secret_key)[:crypto_sign_BYTES]
         return msgspec.structs.replace(unsigned, signature=b64encode(signature).decode())
-
-
-def _keyed_hash(key: bytes, purpose: bytes) -> Callable[[str | int], bytes]:
-    keyed = hashlib.blake2b(key=key, person=purpose, digest_size=HASH_BYTES)
-
-    def digest(name: str | int) -> bytes:
-        state = keyed.copy()
-        state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
-        return state.digest()
-
-    return digest
 
 
 def _key_id(public_key: bytes) -> str:

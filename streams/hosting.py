@@ -19,7 +19,8 @@ from unlearnd.engine.inputs import (
 from unlearnd.engine.jobs import Job, Noise
 from unlearnd.engine.journal import Commit, Journal
 from unlearnd.engine.machine import Machine
-from unlearnd.engine.shard import Applied, Message, Shard
+from unlearnd.engine.message import Message
+from unlearnd.engine.shard import Applied, Shard
 from unlearnd.schemas.outputs import Receipt, Rejection, Release, Withdrawal
 from unlearnd.schemas.parts import whole, withdraws_the_model
 from unlearnd.schemas.times import instant

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
+from unlearnd.engine.message import Message
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.shard import Shard
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import Holds, Reply, new_requests

@@ -18,11 +18,14 @@ _DIGEST = hashlib.sha256(
 ).hexdigest()[:12]
 
 
-def compiled(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:
+def compiled(
+    function: Function, fastmath: set[str] | bool = False, inline: bool = False
+) -> Function:
     assert function.__module__.rpartition(".")[2] in _SOURCES
     function.__qualname__ += f"_{_DIGEST}"
     # Left unsaid, `fastmath` would be inherited from whichever caller is compiled first.
-    kernel: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
+    jit = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
+    kernel: Any = jit(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         kernel.enable_caching()
     return cast(Function, kernel)
@@ -35,4 +38,4 @@ def in_any_order(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """For a formula in a loop, which can then use vector and fused instructions."""
-    return compiled(function, fastmath={"contract"}, forceinline=True)
+    return compiled(function, fastmath={"contract"}, inline=True)

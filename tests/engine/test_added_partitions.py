@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.events import delete, drop, forget
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 
 
 @pytest.mark.parametrize("event", [delete(1), drop(), forget("s1"), forget("s1", model="m")])

@@ -12,10 +12,12 @@ import pytest
 
 from support.events import add, delete, drop, forget
 from unlearnd.client.config_file import parse_config
+from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.shard import Shard
 from unlearnd.engine.sync import Syncs
+from unlearnd.schemas.journal import RECORD, split_key
 from unlearnd.schemas.signing import Keyring, Secrets
 
 KEYRING = Keyring(Secrets.generate())
@@ -74,10 +76,11 @@ def outcome(config, batches):
     for batch in batches:
         reached |= shard.apply(batch, NOW).models
     commit = shard.take_commit()
-    steps = [
-        (list(m.step.changes.items()), m.step.ops, m.step.unseen) for m in shard.models.values()
-    ]
-    return list(commit.entries.items()), commit.outputs, commit.unsigned, steps, reached
+    steps = [(m.step.changes, m.step.ops, m.step.unseen) for m in shard.models.values()]
+    learned = [[id for id, new in changes.items() if new] for changes, _, _ in steps]
+    records = [key for key, value in commit.entries.items() if value and key.startswith(RECORD)]
+    written = sorted(records, key=lambda key: split_key(key)[1])  # each model's stay in order
+    return commit.entries, commit.outputs, commit.unsigned, steps, learned, written, reached
 
 
 def answers_of(monkeypatch, kind, name):
@@ -113,6 +116,25 @@ def test_a_batch_leaves_what_its_events_leave_one_by_one(top, bad, models, monke
     assert min(taken.count(True), taken.count(False)) > 50
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("ids", [30, 3000])
+def test_adds_that_pass_deletes_leave_what_they_leave_in_order(seed, ids, monkeypatch):
+    """Nearly all of these are plain, so runs of adds are long, and ids come back within them."""
+    config, chance = parse_config(MODELS["m"] + MODELS["text"]), random.Random(seed)
+
+    def event(place):
+        id, model = place + chance.randrange(ids), chance.choice(["m", "text"])
+        new = add(id, f"s{chance.randrange(place + 1)}", model, {"x": place, "y": "no"})
+        others = delete(id, model), forget(new["subject"], model=model), drop(model)
+        return chance.choices([new, *others], [80, 19, 0.9, 0.1])[0]
+
+    runs, add_if_new = [], Model.add_if_new
+    monkeypatch.setattr(Model, "add_if_new", lambda *a: runs.append(a[1]) or add_if_new(*a))
+    messages = [Message([json.dumps(event(place)).encode()], NOW) for place in range(1500)]
+    assert_same_one_by_one(config, messages, monkeypatch)
+    assert sum(run.places[-1] - run.places[0] >= len(run.places) for run in runs) > 20
+
+
 @pytest.mark.parametrize("model", ["m", "by_column"])
 def test_unchanged_rows_of_syncs_count_as_they_do_one_by_one(model, monkeypatch):
     config, chance = parse_config(MODELS[model]), random.Random(0)
@@ -135,6 +157,15 @@ def test_unchanged_rows_of_syncs_count_as_they_do_one_by_one(model, monkeypatch)
     taken = answers_of(monkeypatch, Syncs, "count_if_unchanged")
     assert_same_one_by_one(config, as_messages(chance, events), monkeypatch)
     assert min(taken.count(True), taken.count(False)) > 50
+
+
+def test_a_suppressed_add_takes_no_other_off_the_short_way(monkeypatch):
+    shard, general = shard_of(MODELS["m"]), answers_of(monkeypatch, Model, "store")
+    shard.apply([Message([json.dumps(delete(700)).encode()], NOW)], NOW)
+    events = [json.dumps(add(id, record={"x": 1, "y": "no"})).encode() for id in range(2000)]
+    [rejection] = shard.apply([Message(events, NOW)], NOW).rejections
+    assert (rejection.code, rejection.index) == ("suppressed", 700)
+    assert (len(shard.models["m"].dataset), general) == (1999, [])
 
 
 def shard_of(config):

@@ -8,7 +8,7 @@ import pytest
 from support.events import add, delete, forget, kinds
 from support.memory import MemoryService
 from support.service import small_models
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 from unlearnd.streams.clock import Clock
 
 HOUR, DAY = 3600, 86400

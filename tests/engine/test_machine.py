@@ -8,7 +8,7 @@ from unlearnd.engine.inputs import CommitDone, EventsArrived, Now, StoresPurged,
 from unlearnd.engine.jobs import Job, MeasureError, MeasureRetraining, Retrain
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.machine import Machine
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 from unlearnd.schemas.journal import LEDGER, journal_key
 
 

@@ -19,8 +19,9 @@ from unlearnd.cli.json_schema import json_schemas
 from unlearnd.client import Model
 from unlearnd.client.config_file import parse_config
 from unlearnd.client.proof import judge, repeat_events
+from unlearnd.engine.message import Message
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.shard import Shard
 from unlearnd.learning.families import build_learner
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import split_message

@@ -10,7 +10,7 @@ import pytest
 from support.events import delete
 from support.memory import MemoryService
 from support.service import small_models
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 from unlearnd.schemas.outputs import Receipt
 from unlearnd.streams.app import Agents
 

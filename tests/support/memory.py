@@ -4,9 +4,10 @@ import json
 import secrets
 
 from unlearnd.client.config_file import parse_config
+from unlearnd.engine.message import Message
 from unlearnd.engine.schedule import version_due_at
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.shard import Shard
 from unlearnd.schemas.signing import Keyring, Secrets
 
 

@@ -18,7 +18,7 @@ from support.service import serving_here, small_models
 from support.topics import produce
 from unlearnd.client import AsyncClient
 from unlearnd.client.kafka.cluster import partition_of
-from unlearnd.engine.shard import Message
+from unlearnd.engine.message import Message
 from unlearnd.schemas.outputs import Statement
 from unlearnd.streams.app import Agents
 from unlearnd.streams.relay import Relay

@@ -16,7 +16,8 @@ from aiokafka.errors import KafkaError
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist
 from unlearnd.engine.journal import Route
-from unlearnd.engine.shard import Applied, Message, Shard
+from unlearnd.engine.message import Message
+from unlearnd.engine.shard import Applied, Shard
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import split_message
 from unlearnd.schemas.topics import FORWARDED_HEADER, ROUTE_HEADER

@@ -11,7 +11,8 @@ from unlearnd.engine.inputs import CommitDone, EventsArrived, StoresPurged, Time
 from unlearnd.engine.jobs import Job
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.machine import Machine
-from unlearnd.engine.shard import Message, Shard
+from unlearnd.engine.message import Message
+from unlearnd.engine.shard import Shard
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import split_message
 from unlearnd.schemas.journal import LEDGER, RECORD, SHARD, journal_key

@@ -1,0 +1,53 @@
+"""What the short way makes of plain events. A place is an event's index among those read."""
+
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise, repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from unlearnd.schemas.events import Delete
+
+
+class NewRecords(NamedTuple):
+    """Good adds to one model, as columns. Nothing that was read before an add has its id."""
+
+    model: str
+    places: Sequence[int]  # rising
+    ids: Sequence[bytes]
+    subjects: Sequence[bytes | None]
+    stored: Sequence[bytes]
+    tags: Sequence[bytes]
+    examples: Sequence[Any]
+
+    def between(self, others: Sequence[int]) -> Iterator["NewRecords"]:
+        """Cut into runs that span none of some other places, which are sorted."""
+        lengths = Counter(map(bisect, repeat(others), self.places)).values()
+        for start, stop in pairwise(accumulate(lengths, initial=0)):
+            yield self._make([self.model, *(column[start:stop] for column in self[1:])])
+
+    def halves(self) -> Iterator["NewRecords"]:
+        return self.between([self.places[len(self.places) // 2]])
+
+
+class PlainDelete(msgspec.Struct, gc=False):
+    model: str
+    places: tuple[int]
+    event: Delete
+    id: bytes
+
+
+class UnchangedRow(msgspec.Struct, gc=False):
+    """A sync's row that equalled its record when it was read."""
+
+    model: str
+    places: tuple[int]
+    run: str
+    id: bytes
+    subject: bytes | None
+    tag: bytes
+
+
+Plain = NewRecords | PlainDelete | UnchangedRow
