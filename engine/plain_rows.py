@@ -26,7 +26,8 @@ class NewRecords(NamedTuple):
         """Cut into runs that span none of some other places, which are sorted."""
         lengths = Counter(map(bisect, repeat(others), self.places)).values()
         for start, stop in pairwise(accumulate(lengths, initial=0)):
-            yield self._make([self.model, *(column[start:stop] for column in self[1:])])
+            columns: list[Any] = [column[start:stop] for column in self[1:]]
+            yield NewRecords(self.model, *columns)
 
     def halves(self) -> Iterator["NewRecords"]:
         return self.between([self.places[len(self.places) // 2]])
