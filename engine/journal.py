@@ -60,7 +60,7 @@ class Commit:
 
     def sign(self, keyring: Keyring) -> None:
         """Turn the receipts and statements into outputs. A driver does this before it writes."""
-        self.outputs += (Encoded.of(keyring.sign(document)) for document in self.unsigned)  # type: ignore[type-var]
+        self.outputs += (Encoded.of(keyring.sign(document)) for document in self.unsigned)
         self.unsigned = []
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, Self, TypeVar
 from unicodedata import normalize
@@ -18,7 +18,7 @@ from nacl.signing import VerifyKey
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.outputs import Guarantee, Receipt, Statement
 
-Signed = TypeVar("Signed", Receipt, Statement)
+Signed = TypeVar("Signed", bound=Receipt | Statement)
 HASH_BYTES = 16
 SECRETS_FORMAT = 1
 _LEFT_OUT_IF_EMPTY = ("aliases", "as_typed", "parts", "feed", "actor", "unlearned_at")
@@ -115,7 +115,18 @@ class Keyring:
 
     def sign(self, unsigned: Signed) -> Signed:
         signature = crypto_sign(_canonical(unsigned), self._secret_key)[:crypto_sign_BYTES]
-        return msgspec.structs.replace(unsigned, signature=b64encode(signature).decode())
+        return _with_signature(unsigned, signature)
+
+    def sign_all(
+        self, unsigned: Sequence[Signed], signatures: Callable[[list[bytes], bytes], list[bytes]]
+    ) -> list[Signed]:
+        """As `sign` of each, through a function that signs many messages with a secret key."""
+        found = signatures(list(map(_canonical, unsigned)), self._secret_key)
+        return list(map(_with_signature, unsigned, found))
+
+
+def _with_signature(unsigned: Signed, signature: bytes) -> Signed:
+    return msgspec.structs.replace(unsigned, signature=b64encode(signature).decode())
 
 
 def _key_id(public_key: bytes) -> str:
