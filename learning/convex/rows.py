@@ -116,16 +116,13 @@ class Rows(ABC):
             ids = in_order(arrived)
         except TypeError:  # ids of several types
             ids = sorted(arrived, key=repr)
-        if ids == self.ids:
-            return
-        if ids == arrived:
-            order = np.fromiter(self._slots.values(), np.intp, len(ids))
-        else:
-            order, self._slots = self.find(ids), {}
-        self._reorder(order)
-        self._labels = gathered(self._labels, order)
-        self.ids = ids
-        self._slots.update(zip(in_turns(ids), range(len(ids)), strict=True))
+        if ids != self.ids:
+            slots = self._slots.values()
+            order = np.fromiter(slots, np.intp, len(ids)) if ids == arrived else self.find(ids)
+            self._reorder(order)
+            self._labels = gathered(self._labels, order)
+            self.ids = ids
+            self._slots = dict(zip(in_turns(ids), range(len(ids)), strict=True))
 
     def find(self, ids: Sequence[RecordId]) -> Slots:
         return np.fromiter(map(self._slots.__getitem__, in_turns(ids)), np.intp, len(ids))
