@@ -11,7 +11,7 @@ import msgspec
 
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
-from unlearnd.engine.plain_rows import NewRecords
+from unlearnd.engine.plain_events import NewRecords
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
 from unlearnd.schemas.signing import digests
 
@@ -31,13 +31,18 @@ def encode_record(record: StoredRecord) -> bytes:
 
 
 def record_digest(stored: bytes) -> bytes:
-    return digests(_DIGEST, [stored])[0]
+    state = _DIGEST.copy()
+    state.update(stored)
+    return state.digest()
+
+
+def record_tag(digest: bytes, subject: bytes | None) -> bytes:
+    """What a dataset keeps under a record's id."""
+    return digest + subject if subject else digest
 
 
 def record_tags(stored: Iterable[bytes], subjects: Iterable[bytes | None]) -> list[bytes]:
-    """What a dataset keeps under each record's id."""
-    pairs = zip(digests(_DIGEST, stored), subjects, strict=True)
-    return [digest + subject if subject else digest for digest, subject in pairs]
+    return list(map(record_tag, digests(_DIGEST, stored), subjects))
 
 
 def fingerprint(id: bytes, tag: bytes) -> int:
@@ -54,9 +59,6 @@ class _Index:
     def __getitem__(self, key: bytes) -> set[bytes]:
         found = self._ids.get(key, set())
         return {found} if isinstance(found, bytes) else found
-
-    def lacks_all(self, keys: Iterable[bytes]) -> bool:
-        return self._ids.keys().isdisjoint(keys)
 
     def add(self, key: bytes, id: bytes) -> None:
         if (found := self._ids.get(key)) is None:
@@ -114,7 +116,8 @@ class Dataset:
 
     def knows_any(self, ids: Sequence[bytes]) -> bool:
         """Whether a record has one of these ids, or is known by one."""
-        return not (self._tags.keys().isdisjoint(ids) and self._by_alias.lacks_all(ids))
+        as_alias = bool(self._aliases) and any(map(self._is_alias, ids))
+        return as_alias or not self._tags.keys().isdisjoint(ids)
 
     def is_as_typed(self, id: bytes) -> bool:
         return self._aliases.get(id) == _AS_TYPED
@@ -146,13 +149,13 @@ class Dataset:
 
     def put(self, id: bytes, record: StoredRecord, stored: bytes, journal: bool = True) -> bool:
         """Add or replace a record. False means that it was there already, but for its aliases."""
-        [tag], changed = record_tags([stored], [record.subject]), True
+        tag, changed = record_tag(record_digest(stored), record.subject), True
         if (old := self._tags.get(id)) is not None:
             if old == tag:
                 return False
             changed = not self._is_respelled(id, record)
             self.remove(id)
-        self._insert([id], [tag], [record.subject], [stored])
+        self._insert(id, tag, record.subject, stored)
         if (aliases := (record.id_aliases, record.subject_aliases)) != _NO_ALIASES:
             self._add_aliases(id, aliases)
         if journal:
@@ -161,10 +164,10 @@ class Dataset:
 
     def put_new(self, new: NewRecords) -> None:
         """As `put` of records that have no aliases, and whose ids are unknown."""
-        self._insert(new.ids, new.tags, new.subjects, new.stored)
-        self._commit.entries.update(
-            zip(map(self._prefix.__add__, new.ids), new.stored, strict=True)
-        )
+        columns = new.ids, new.tags, new.subjects, new.stored
+        for id, tag, subject, stored in zip(*columns, strict=True):
+            self._insert(id, tag, subject, stored)
+            self._commit.entries[self._prefix + id] = stored
 
     def remove(self, id: bytes) -> None:
         tag = self._tags.pop(id)
@@ -179,22 +182,15 @@ class Dataset:
             del self._stored[id]
         self._commit.entries[self._prefix + id] = None
 
-    def _insert(
-        self,
-        ids: Sequence[bytes],
-        tags: Sequence[bytes],
-        subjects: Sequence[bytes | None],
-        stored: Sequence[bytes],
-    ) -> None:
-        for id, tag, subject in zip(ids, tags, subjects, strict=True):
-            self._tags[id] = tag
-            self.digest ^= fingerprint(id, tag)
-            if subject is None:
-                self.unattributed += 1
-            else:
-                self._by_subject.add(subject, id)
+    def _insert(self, id: bytes, tag: bytes, subject: bytes | None, stored: bytes) -> None:
+        self._tags[id] = tag
+        self.digest ^= fingerprint(id, tag)
+        if subject is None:
+            self.unattributed += 1
+        else:
+            self._by_subject.add(subject, id)
         if self._stored is not None:
-            self._stored.update(zip(ids, stored, strict=True))
+            self._stored[id] = stored
 
     def _is_alias(self, id: bytes) -> bool:
         return bool(self._aliases and self._by_alias[id])

@@ -54,7 +54,7 @@ class Hasher:
     def __init__(self, digest: KeyedHash, ignore_case: bool) -> None:
         self._digest = digest
         self._ignore_case = ignore_case
-        self._is_plain = plain_pattern(ignore_case).match
+        self._plain_text = plain_pattern(ignore_case).match
 
     def of(self, key: Key, former: Key | None, upgraded: bool) -> Hashed:
         """The key as typed is always an alias, since an old receipt may name it so.
@@ -63,15 +63,14 @@ class Hasher:
         """
         if upgraded:
             return self.with_guesses(key, former)
-        if isinstance(key, int) or (isinstance(key, str) and self._is_plain(key)):
-            return Hashed(self._digest(key))
+        if self._is_plain(key):
+            return Hashed(self._digest(str(key)))
         return self._hashed(key, canonical(key, self._ignore_case))
 
     def of_plain(self, keys: Sequence[int | str | None]) -> list[bytes | None]:
-        """The hash of each key that is plainly canonical as typed, and so has no alias."""
-        is_plain = self._is_plain
-        plain = [key is not None and (isinstance(key, int) or is_plain(key)) for key in keys]
-        hashes = iter(self._digest.of_each(map(str, compress(keys, plain))))
+        """The hash of each key that is plainly canonical as typed, and None for any other."""
+        plain = list(map(self._is_plain, keys))
+        hashes = iter(self._digest.of_ascii(map(str, compress(keys, plain))))
         return [next(hashes) if hashed else None for hashed in plain]
 
     def with_guesses(self, key: Key, former: Key | None = None) -> Hashed:
@@ -83,6 +82,9 @@ class Hasher:
         if former is None:
             return hashed
         return Hashed(hashed.target, hashed.aliases, self._digest(as_typed(former)))
+
+    def _is_plain(self, key: Key | None) -> bool:
+        return isinstance(key, int) or (isinstance(key, str) and self._plain_text(key) is not None)
 
     def _hashed(self, key: Key, text: str, *guesses: str) -> Hashed:
         if (typed := as_typed(key)) == text and not guesses:

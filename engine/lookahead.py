@@ -10,9 +10,9 @@ from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain import PlainReader, read_plain
-from unlearnd.engine.plain_rows import NewRecords, Plain
+from unlearnd.engine.plain_events import NewRecords, Plain
 from unlearnd.engine.records import Incoming
-from unlearnd.schemas.events import MAX_MESSAGE_EVENTS, Add, BadEvent, Event, SyncRow, decode_event
+from unlearnd.schemas.events import Add, BadEvent, Event, SyncRow, decode_event
 
 _STRETCH_BYTES, _STRETCH_EVENTS = 1_000_000, 2500  # at most; decoded, they take far more memory
 _ROWS = Add, SyncRow
@@ -23,53 +23,52 @@ Holder = Callable[[Add | SyncRow, Route | None], Model | None]
 
 def look_ahead(
     messages: Sequence[Message],
-    direct: Sequence[bool],
+    may_be_plain: Callable[[Message], bool],
     readers: Mapping[str, PlainReader],
     holder_of: Holder,
     take_plain: Callable[[Plain, Message], bool],
 ) -> Iterator[tuple[int, int, Decoded]]:
-    """Offer what is plain in the `direct` messages to `take_plain`, and yield all that is left.
+    """Offer what is plain to `take_plain` in its turn, and yield every event that is left.
 
-    An event is yielded with its message's number and its index there.
+    Each comes with its message's number and its index there.
     """
-    # A message with too many events stands as one bad event.
-    lists = [m.events if len(m.events) <= MAX_MESSAGE_EVENTS else [b""] for m in messages]
+    # An oversized message stands as one bad event, so that it is rejected in its turn.
+    lists = [[b""] if message.oversized else message.events for message in messages]
     encoded = [data for events in lists for data in events]
     numbers = [number for number, events in enumerate(lists) for _ in events]
     starts = list(accumulate(map(len, lists), initial=0))
+    # A lone event gains nothing from work by column.
+    eligible = [len(encoded) > 1 and may_be_plain(message) for message in messages]
 
     def decode(places: Sequence[int]) -> dict[int, Decoded]:
         routed = [(encoded[place], messages[numbers[place]].route) for place in places]
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
     for stretch in _stretches(encoded):
-        candidates = {place: encoded[place] for place in stretch if direct[numbers[place]]}
-        plain, others = _turns(read_plain(candidates, readers), stretch)
-        general = decode(others)
-        queue = sorted([*plain, *general])  # a heap of the places that have yet to take their turn
+        candidates = {place: encoded[place] for place in stretch if eligible[numbers[place]]}
+        taken, passable = read_plain(candidates, readers)
+        general = decode(sorted(set(stretch).difference(*(plain.places for plain in taken))))
+        short = _by_first_place(taken, [place for place in general if place not in passable])
+        queue = sorted([*short, *general])  # a heap of the places that have yet to take their turn
         while queue:
             number = numbers[place := heappop(queue)]
             if place in general:
-                yield number, place - starts[number], general.pop(place)
-            elif take_plain(item := plain.pop(place), messages[number]):
-                continue
-            elif isinstance(item, NewRecords) and len(item.places) > 1:
-                for half in item.halves():  # so that one suppressed add slows few others
-                    plain[half.places[0]] = half
-                    heappush(queue, half.places[0])
-            else:
-                yield number, place - starts[number], decode([place])[place]
+                yield number, place - starts[number], general[place]
+            elif not take_plain(short[place], messages[number]):  # the model has changed since
+                general |= decode(short[place].places)
+                for refused in short[place].places:
+                    heappush(queue, refused)
 
 
-def _turns(read: list[Plain], stretch: range) -> tuple[dict[int, Plain], list[int]]:
-    """What is plain, by the place at which it is applied, and the places of all else.
+def _by_first_place(taken: list[Plain], barriers: list[int]) -> dict[int, Plain]:
+    """A run of adds is applied at the place of its first, and ends at the next barrier.
 
-    A run of adds is applied at the place of its first. Only plain events with other ids, or for
-    other models, can stand between them, and those come out the same after the adds as before.
+    It passes only plain events for other ids, and those do the same after it as before it.
     """
-    others = sorted(set(stretch).difference(*(plain.places for plain in read)))
-    runs = (plain.between(others) if isinstance(plain, NewRecords) else [plain] for plain in read)
-    return {plain.places[0]: plain for plain in chain.from_iterable(runs)}, others
+    runs = (
+        plain.split_at(barriers) if isinstance(plain, NewRecords) else [plain] for plain in taken
+    )
+    return {plain.places[0]: plain for plain in chain.from_iterable(runs)}
 
 
 def _decode_all(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from unlearnd.engine.journal import Route
+from unlearnd.schemas.events import MAX_MESSAGE_EVENTS
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
@@ -15,3 +16,7 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     no_room: str | None = None  # why its adds are refused, while the store is short of space
     partition: int | None = None  # None is the shard's own
     route: Route | None = None
+
+    @property
+    def oversized(self) -> bool:
+        return len(self.events) > MAX_MESSAGE_EVENTS

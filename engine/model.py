@@ -21,7 +21,7 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.ledger import Ledger, ModelEntries
 from unlearnd.engine.leftovers import Leftovers
-from unlearnd.engine.plain_rows import NewRecords
+from unlearnd.engine.plain_events import NewRecords
 from unlearnd.engine.records import Incoming, RecordReader, columns_of, only
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
@@ -194,11 +194,15 @@ class Model:
         self.store(incoming, held, at)
         return (subject or id).target if suppression and not held else None
 
+    def is_marked(self, id: bytes, subject: bytes | None, forgotten: Suppressions) -> bool:
+        """Whether a plain row's keys have any mark. Only `suppression` says if it still holds."""
+        return self.suppressions.has_either(id, subject) or forgotten.has_either(id, subject)
+
     def marks_any(
         self, ids: Sequence[bytes], subjects: Sequence[bytes | None], forgotten: Suppressions
     ) -> bool:
-        """Whether any of these keys has a mark. Only `suppression` says if that still holds."""
-        return self.suppressions.has_any(ids, subjects) or forgotten.has_any((), subjects)
+        """Whether any of many rows `is_marked`."""
+        return self.suppressions.has_any(ids, subjects) or forgotten.has_any(ids, subjects)
 
     def suppression(
         self, id: Hashed, subject: Hashed | None, forgotten: Suppressions, at: float, feed: bool

@@ -1,9 +1,10 @@
 """The short way for nearly every event of a load or a sync. It works by column, not by event.
 
-An event is *plain* if it sets no option, its keys are canonical as typed, and its record holds only
-declared columns, with single values and listed categories. It is decoded straight into a struct of
-those columns. The short way takes a plain add that is good and new, a plain delete, and a sync's
-plain row that changes nothing. All else goes the general way, which alone rejects.
+An event is *plain* if its keys are canonical as typed, and it has only the fields of one of the
+structs below. Its record holds only declared columns, with single values and listed categories, and
+is decoded straight into a struct of those. The short way takes a plain add that is good and new, a
+plain delete, and a sync's plain row that changes nothing. All else goes the general way, which
+alone rejects.
 """
 
 import re
@@ -17,9 +18,10 @@ import msgspec
 
 from unlearnd.engine.dataset import record_tags
 from unlearnd.engine.model import Model
-from unlearnd.engine.plain_rows import NewRecords, Plain, PlainDelete, UnchangedRow
+from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete, UnchangedRow
 from unlearnd.engine.records import MOST_COLUMNS, columns_of
 from unlearnd.engine.settings import ServiceSettings
+from unlearnd.engine.suppressions import Suppressions
 from unlearnd.learning.learner import EncodesColumns, Learner
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import RecordError
@@ -30,6 +32,7 @@ from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
 _encode = msgspec.json.Encoder().encode
+_Keyed = tuple[int, bytes, Any]  # an event's place, its id's hash, and the event
 
 
 class _Row(msgspec.Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, gc=False):
@@ -56,11 +59,18 @@ class _Delete(Delete, kw_only=True, forbid_unknown_fields=True):
 class PlainReader:
     """Reads the plain events of one whole model."""
 
-    def __init__(self, model: Model, learner: Learner[Any], settings: ServiceSettings) -> None:
+    def __init__(
+        self,
+        model: Model,
+        learner: Learner[Any],
+        settings: ServiceSettings,
+        forgotten: Suppressions,
+    ) -> None:
         config = model.config
-        self._name, self._held = model.name, model.dataset
+        self._model, self._name, self._held = model, model.name, model.dataset
         self._learner = learner
         self._settings = settings
+        self._forgotten = forgotten
         listed = {feature.name: feature.categories for feature in config.columns}
         listed[config.label.column] = config.label.classes
         self._columns = sorted(listed)
@@ -74,21 +84,25 @@ class PlainReader:
         except UNREADABLE:
             return None
 
-    def read(self, decoded: Mapping[int, Any]) -> Iterator[Plain]:
-        """From events by their places. Any that is left out must go the general way."""
+    def with_ids(self, decoded: Mapping[int, Any]) -> list[_Keyed]:
+        """Of events by their places, those whose ids are plain."""
         ids = self._settings.id_hasher.of_plain([event.id for event in decoded.values()])
-        adds, rows, held, named = [], [], self._held.ids, set()
-        for (place, event), id in zip(decoded.items(), ids, strict=True):
-            if id is None:
-                continue
+        return [(p, id, event) for (p, event), id in zip(decoded.items(), ids, strict=True) if id]
+
+    def read(self, events: Sequence[_Keyed]) -> Iterator[Plain]:
+        """Any event that is left out must go the general way."""
+        adds, rows, held = [], [], self._held.ids
+        earlier_ids = set()  # a new add may be applied early, but never before its own id's delete
+        for keyed in events:
+            place, id, event = keyed
             if isinstance(event, _Add):
-                if id not in held and id not in named:
-                    adds.append((place, id, event))
+                if id not in held and id not in earlier_ids:
+                    adds.append(keyed)
             elif isinstance(event, _Delete):
                 yield PlainDelete(self._name, (place,), event, id)
             elif id in held:
-                rows.append((place, id, event))
-            named.add(id)
+                rows.append(keyed)
+            earlier_ids.add(id)
         if adds:
             yield from self._new_records(*zip(*adds, strict=True))
         if rows:
@@ -97,9 +111,12 @@ class PlainReader:
     def _new_records(
         self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[_Add]
     ) -> Iterator[NewRecords]:
-        subjects, stored, tags, plain = self._as_stored(adds)
+        subjects, stored, tags, storable = self._as_stored(adds)
         examples = self._examples([add.record for add in adds])
-        good = [ok and example is not None for ok, example in zip(plain, examples, strict=True)]
+        good = [ok and example is not None for ok, example in zip(storable, examples, strict=True)]
+        if self._model.marks_any(ids, subjects, self._forgotten):
+            marked = map(self._model.is_marked, ids, subjects, repeat(self._forgotten))
+            good = [ok and not mark for ok, mark in zip(good, marked, strict=True)]
         columns = places, ids, subjects, stored, tags, examples
         if any(good):
             yield NewRecords._make([self._name, *(list(compress(c, good)) for c in columns)])
@@ -107,24 +124,24 @@ class PlainReader:
     def _unchanged_rows(
         self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[_SyncRow]
     ) -> Iterator[UnchangedRow]:
-        subjects, _, tags, plain = self._as_stored(rows)
+        subjects, _, tags, storable = self._as_stored(rows)
         columns = zip(places, ids, rows, subjects, tags, strict=True)
-        for place, id, row, subject, tag in compress(columns, plain):
+        for place, id, row, subject, tag in compress(columns, storable):
             if self._held.has_only(id, tag):
                 yield UnchangedRow(self._name, (place,), row.run, id, subject, tag)
 
     def _as_stored(
         self, rows: Sequence[_Row]
     ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
-        """Their subjects' hashes, stored forms and tags, and whether each is plain after all."""
+        """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
         subjects = self._settings.subject_hasher.of_plain([row.subject for row in rows])
         records = map(StoredRecord, subjects, [row.record for row in rows], repeat(()))
         stored = list(map(_encode, records))
-        plain = [
+        storable = [
             (subject is not None or row.subject is None) and len(data) <= MAX_EVENT_BYTES
             for row, subject, data in zip(rows, subjects, stored, strict=True)
         ]
-        return subjects, stored, record_tags(stored, subjects), plain
+        return subjects, stored, record_tags(stored, subjects), storable
 
     def _examples(self, records: Sequence[Any]) -> Sequence[Any]:
         """None for a bad record."""
@@ -141,15 +158,17 @@ class PlainReader:
             return None
 
 
-def takes_plain_rows(config: ModelConfig) -> bool:
+def has_a_short_way(config: ModelConfig) -> bool:
     limits_people = config.privacy and config.privacy.per_subject
     columns = columns_of(config)
     fits_a_struct = len(columns) <= MOST_COLUMNS and all(map(_FIELD_NAME.fullmatch, columns))
     return config.parts == 1 and not limits_people and fits_a_struct
 
 
-def read_plain(events: Mapping[int, bytes], readers: Mapping[str, PlainReader]) -> list[Plain]:
-    """From events by their places."""
+def read_plain(
+    events: Mapping[int, bytes], readers: Mapping[str, PlainReader]
+) -> tuple[list[Plain], set[int]]:
+    """What the short way takes of events by their places, and the places of all with plain ids."""
     decoded: dict[PlainReader, dict[int, Any]] = defaultdict(dict)
     if reader := next(iter(readers.values()), None):
         for place, data in events.items():
@@ -159,7 +178,9 @@ def read_plain(events: Mapping[int, bytes], readers: Mapping[str, PlainReader]) 
                 event = None if reader is last else reader.decode(data)
             if event is not None:
                 decoded[reader][place] = event
-    return [plain for reader, own in decoded.items() for plain in reader.read(own)]
+    keyed = {reader: reader.with_ids(own) for reader, own in decoded.items()}
+    taken = [plain for reader, own in keyed.items() for plain in reader.read(own)]
+    return taken, {place for own in keyed.values() for place, _, _ in own}
 
 
 def _value_type(listed: Sequence[Class] | None) -> Any:

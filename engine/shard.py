@@ -16,8 +16,8 @@ from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.opening import by_model, check_case, open_header, reading_entries, settle_case
 from unlearnd.engine.outbox import Outbox
-from unlearnd.engine.plain import PlainReader, takes_plain_rows
-from unlearnd.engine.plain_rows import NewRecords, Plain, PlainDelete
+from unlearnd.engine.plain import PlainReader, has_a_short_way
+from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.routing import Router, open_router
 from unlearnd.engine.settings import ServiceSettings
@@ -99,9 +99,9 @@ class Shard:
                 for name in sorted(names)
             }
         self._plain_readers = {
-            name: PlainReader(model, model.learner, settings)
+            name: PlainReader(model, model.learner, settings, self._forgotten)
             for name, model in self.models.items()
-            if model.learner and takes_plain_rows(model.config) and not upgraded
+            if model.learner and has_a_short_way(model.config) and not upgraded
         }
         self.syncs = Syncs(self._forgotten)
         self._outbox = Outbox(settings)
@@ -114,12 +114,13 @@ class Shard:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
         reached: set[str] = set()
         rejections = []
-        places = [self._advance(message, now) for message in messages]
-        direct = [not (m.route or m.no_room) and self._is_own(m) for m in messages]
+        origins = [self._advance(message, now) for message in messages]
         take_plain = partial(self._take_plain, reached)
-        others = look_ahead(messages, direct, self._plain_readers, self._holder_of, take_plain)
-        for number, events in groupby(others, itemgetter(0)):
-            message, (partition, offset) = messages[number], places[number]
+        general = look_ahead(
+            messages, self._may_be_plain, self._plain_readers, self._holder_of, take_plain
+        )
+        for number, events in groupby(general, itemgetter(0)):
+            message, (partition, offset) = messages[number], origins[number]
             for _, index, decoded in events:
                 data, where = message.events[index], (partition, offset, index)
                 for outcome in self._apply_event(decoded, data, message, reached, now):
@@ -215,7 +216,7 @@ class Shard:
         self, decoded: Decoded, data: bytes, message: Message, reached: set[str], now: float
     ) -> list[BadEvent | Reply]:
         """Returns what was wrong, or the replies that were asked for."""
-        if len(message.events) > MAX_MESSAGE_EVENTS:
+        if message.oversized:
             reason = f"the message holds over {MAX_MESSAGE_EVENTS:,} events, and none was applied"
             return [BadEvent("too_large", reason)]
         event, incoming = decoded
@@ -234,6 +235,10 @@ class Shard:
         except BadEvent as error:
             outcomes.append(error.bare())
         return outcomes
+
+    def _may_be_plain(self, message: Message) -> bool:
+        """The short way neither routes nor refuses."""
+        return not (message.route or message.no_room) and self._is_own(message)
 
     def _take_plain(self, reached: set[str], plain: Plain, message: Message) -> bool:
         """False leaves it to the general way."""

@@ -30,6 +30,9 @@ class Suppressions:
     def first_end(self) -> float:
         return min(map(_end, self._ids.values()), default=math.inf)
 
+    def has_either(self, id: bytes, subject: bytes | None) -> bool:
+        return id in self._ids or subject in self._subjects
+
     def has_any(self, ids: Iterable[bytes], subjects: Iterable[bytes | None]) -> bool:
         return not (self._ids.keys().isdisjoint(ids) and self._subjects.isdisjoint(subjects))
 

@@ -11,7 +11,7 @@ from unlearnd.engine.dataset import Dataset
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.model import Model
-from unlearnd.engine.plain_rows import UnchangedRow
+from unlearnd.engine.plain_events import UnchangedRow
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.schemas.events import MAX_SYNC_DELETES, BadEvent, Delete, Sync, unknown_model
@@ -117,7 +117,7 @@ class _Run:
     def count_if_unchanged(self, row: UnchangedRow, forgotten: Suppressions) -> bool:
         model, id = self._model, row.id
         if (
-            model.marks_any([id], [row.subject], forgotten)
+            model.is_marked(id, row.subject, forgotten)
             or not model.dataset.has_only(id, row.tag)
             or (self._dry and id in self._rehearsed)
         ):

@@ -19,6 +19,7 @@ from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.outputs import Guarantee, Receipt, Statement
 
 Signed = TypeVar("Signed", bound=Receipt | Statement)
+SignsMany = Callable[[list[bytes], bytes], list[bytes]]  # (messages, secret key) -> signatures
 HASH_BYTES = 16
 SECRETS_FORMAT = 1
 _LEFT_OUT_IF_EMPTY = ("aliases", "as_typed", "parts", "feed", "actor", "unlearned_at")
@@ -84,8 +85,8 @@ class KeyedHash:
         state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
         return state.digest()
 
-    def of_each(self, names: Iterable[str]) -> list[bytes]:
-        """For names that are in NFC already."""
+    def of_ascii(self, names: Iterable[str]) -> list[bytes]:
+        """The same for many names, which have no accent to compose."""
         return digests(self._keyed, map(str.encode, names))
 
 
@@ -117,11 +118,9 @@ class Keyring:
         signature = crypto_sign(_canonical(unsigned), self._secret_key)[:crypto_sign_BYTES]
         return _with_signature(unsigned, signature)
 
-    def sign_all(
-        self, unsigned: Sequence[Signed], signatures: Callable[[list[bytes], bytes], list[bytes]]
-    ) -> list[Signed]:
-        """As `sign` of each, through a function that signs many messages with a secret key."""
-        found = signatures(list(map(_canonical, unsigned)), self._secret_key)
+    def sign_all(self, unsigned: Sequence[Signed], sign_many: SignsMany) -> list[Signed]:
+        """As `sign` of each."""
+        found = sign_many(list(map(_canonical, unsigned)), self._secret_key)
         return list(map(_with_signature, unsigned, found))
 
 

@@ -15,6 +15,7 @@ from aiohttp import web
 from unlearnd.engine.rehearsal import rehearse
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
+from unlearnd.streams.signers import compile_signer
 from unlearnd.workers.guards import is_loopback
 from unlearnd.workers.http import web_app
 from unlearnd.workers.service import Service
@@ -62,7 +63,7 @@ async def serving(
 
 @asynccontextmanager
 async def _rehearsing(service: Service) -> AsyncIterator[Service]:
-    """The service is not ready until its learners are compiled, but takes events meanwhile."""
+    """The service is not ready until its loops are compiled, but takes events meanwhile."""
     configs = service.settings.config.models.values()
     rehearsal = asyncio.create_task(asyncio.to_thread(_rehearse, configs))
     try:
@@ -74,8 +75,11 @@ async def _rehearsing(service: Service) -> AsyncIterator[Service]:
 def _rehearse(configs: Iterable[ModelConfig]) -> None:
     try:
         rehearse(configs)
+        compile_signer()
     except Exception:  # its records are made up, so the error may be shown
-        log.exception("compiling failed, and will be tried again when a model needs it")
+        log.exception(
+            "compiling failed; a model tries again when it needs to, and signing is slower"
+        )
 
 
 def _bind(host: str, port: int) -> socket.socket:

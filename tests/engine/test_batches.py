@@ -1,4 +1,7 @@
-"""Events that are read together, or the short way, do just what they do one by one."""
+"""Events that are read together, or the short way, do what they do one by one.
+
+Only the order in which records are held may differ.
+"""
 
 import gc
 import itertools
@@ -17,7 +20,6 @@ from unlearnd.engine.model import Model
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
 from unlearnd.engine.sync import Syncs
-from unlearnd.schemas.journal import RECORD, split_key
 from unlearnd.schemas.signing import Keyring, Secrets
 
 KEYRING = Keyring(Secrets.generate())
@@ -77,10 +79,7 @@ def outcome(config, batches):
         reached |= shard.apply(batch, NOW).models
     commit = shard.take_commit()
     steps = [(m.step.changes, m.step.ops, m.step.unseen) for m in shard.models.values()]
-    learned = [[id for id, new in changes.items() if new] for changes, _, _ in steps]
-    records = [key for key, value in commit.entries.items() if value and key.startswith(RECORD)]
-    written = sorted(records, key=lambda key: split_key(key)[1])  # each model's stay in order
-    return commit.entries, commit.outputs, commit.unsigned, steps, learned, written, reached
+    return commit.entries, commit.outputs, commit.unsigned, steps, reached
 
 
 def answers_of(monkeypatch, kind, name):
@@ -101,7 +100,7 @@ def as_messages(chance, events):
 def assert_same_one_by_one(config, messages, monkeypatch):
     monkeypatch.setattr("unlearnd.engine.lookahead._STRETCH_BYTES", 150_000)
     together = outcome(config, [messages])
-    monkeypatch.setattr("unlearnd.engine.shard.takes_plain_rows", lambda config: False)
+    monkeypatch.setattr("unlearnd.engine.shard.has_a_short_way", lambda config: False)
     assert outcome(config, [[message] for message in messages]) == together
 
 
@@ -113,7 +112,8 @@ def test_a_batch_leaves_what_its_events_leave_one_by_one(top, bad, models, monke
     events = [random_event(chance, models, bad) for _ in range(6000)]
     taken = answers_of(monkeypatch, Model, "add_if_new")
     assert_same_one_by_one(config, as_messages(chance, events), monkeypatch)
-    assert min(taken.count(True), taken.count(False)) > 50
+    assert taken.count(True) > 50
+    assert taken.count(False) > 5  # a run is refused only if its own stretch has marked a key
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -9,7 +9,7 @@ from nacl.bindings import crypto_sign_seed_keypair
 from unlearnd.engine.journal import Commit
 from unlearnd.schemas.outputs import Statement
 from unlearnd.schemas.signing import Keyring, Secrets
-from unlearnd.streams.signers import sign
+from unlearnd.streams import signers, sodium
 from unlearnd.streams.sodium import signatures
 
 
@@ -25,8 +25,7 @@ def test_a_key_of_another_length_is_refused():
         signatures([b"message"], bytes(32))
 
 
-@pytest.mark.parametrize("count", [1, 255, 256, 1000])
-async def test_a_commit_of_any_size_is_signed_in_order(count):
+async def assert_signed_in_order(count):
     keyring = Keyring(Secrets.generate())
     header = {"format": 1, "deployment": keyring.deployment, "key_id": keyring.key_id}
     unsigned = [
@@ -34,7 +33,24 @@ async def test_a_commit_of_any_size_is_signed_in_order(count):
         for n in range(count)
     ]
     together, one_by_one = Commit(unsigned=unsigned), Commit(unsigned=unsigned)
-    await sign(together, keyring)
+    await signers.sign(together, keyring)
     one_by_one.sign(keyring)
     assert (len(together.outputs), together) == (count, one_by_one)
     keyring.public_keys.verify(together.outputs[-1].data)
+
+
+@pytest.mark.parametrize("count", [1, 255, 256, 1000])
+async def test_a_commit_of_any_size_is_signed_in_order(count):
+    signers.compile_signer()
+    await assert_signed_in_order(count)
+
+
+async def test_a_loop_that_cannot_be_compiled_fails_no_commit(monkeypatch):
+    def broken_cache(*_):
+        raise EOFError
+
+    monkeypatch.setattr(signers, "_sign_many", None)
+    monkeypatch.setattr(sodium, "_sign_each", broken_cache)
+    with pytest.raises(EOFError):
+        signers.compile_signer()
+    await assert_signed_in_order(1000)

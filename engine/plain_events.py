@@ -12,7 +12,7 @@ from unlearnd.schemas.events import Delete
 
 
 class NewRecords(NamedTuple):
-    """Good adds to one model, as columns. Nothing that was read before an add has its id."""
+    """Good adds to one model, as columns. No earlier plain event has the id of any of them."""
 
     model: str
     places: Sequence[int]  # rising
@@ -22,15 +22,12 @@ class NewRecords(NamedTuple):
     tags: Sequence[bytes]
     examples: Sequence[Any]
 
-    def between(self, others: Sequence[int]) -> Iterator["NewRecords"]:
-        """Cut into runs that span none of some other places, which are sorted."""
-        lengths = Counter(map(bisect, repeat(others), self.places)).values()
+    def split_at(self, barriers: Sequence[int]) -> Iterator["NewRecords"]:
+        """Into runs that have none of these places within them. The places are sorted."""
+        lengths = Counter(map(bisect, repeat(barriers), self.places)).values()
         for start, stop in pairwise(accumulate(lengths, initial=0)):
             columns: list[Any] = [column[start:stop] for column in self[1:]]
             yield NewRecords(self.model, *columns)
-
-    def halves(self) -> Iterator["NewRecords"]:
-        return self.between([self.places[len(self.places) // 2]])
 
 
 class PlainDelete(msgspec.Struct, gc=False):
