@@ -16,7 +16,8 @@ from unlearnd.learning.convex.exponential import exp
 LOGISTIC, RIDGE, HUBER = range(3)
 # So many rows, or columns, are summed apart before they join a total, which limits rounding.
 BLOCK_ROWS, BLOCK_COLUMNS = 1024, 64
-_CACHED_ROWS = BLOCK_ROWS // 16
+# So many rows stay in the cache between the loops of a pass.
+_CACHED_DENSE_ROWS, _CACHED_PACKED_ROWS = BLOCK_ROWS // 16, BLOCK_ROWS // 4
 _ONE = np.uint64(1)  # an index that stays unsigned needs no test for a negative one
 # The lines of `vectors`: g, D, G, n·r, and room for a product with a matrix.
 CENTRE, OFFSET, GRADIENT, RESIDUAL, PRODUCT = range(5)
@@ -158,7 +159,7 @@ def sum_gradients(
 ) -> tuple[Array, float]:
     """Σ∇ℓ and Σ|slope| at the point, and each row's score, with one read of the rows."""
     blocks, total, pull = np.zeros((4, len(point))), np.zeros_like(point), 0.0
-    cached = _CACHED_ROWS if columns is None else BLOCK_ROWS // 4
+    cached = _CACHED_DENSE_ROWS if columns is None else _CACHED_PACKED_ROWS
     for start in range(0, len(y), cached):
         end = min(start + cached, len(y))
         # As one loop, each of these three would wait for the one before.
