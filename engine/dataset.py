@@ -84,7 +84,6 @@ class Dataset:
         self._prefix = journal_key(RECORD, model)
         self._commit = commit
         self._tags: dict[bytes, bytes] = {}  # by id
-        self.ids: Collection[bytes] = self._tags.keys()
         self._aliases: dict[bytes, _Aliases] = {}  # by id, for those that have any
         self._by_subject = _Index()  # with its aliases
         self._by_alias = _Index()  # of the id
@@ -98,6 +97,10 @@ class Dataset:
 
     def __contains__(self, id: bytes) -> bool:
         return id in self._tags
+
+    @property
+    def ids(self) -> Collection[bytes]:
+        return self._tags.keys()
 
     @property
     def most_per_subject(self) -> int:

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from unlearnd.engine.dataset import record_tags
+from unlearnd.engine.dataset import encode_record, record_tags
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete, UnchangedRow
 from unlearnd.engine.records import MOST_COLUMNS, columns_of
@@ -31,7 +31,6 @@ from unlearnd.schemas.journal import StoredRecord
 from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
-_encode = msgspec.json.Encoder().encode
 _Keyed = tuple[int, bytes, Any]  # an event's place, its id's hash, and the event
 
 
@@ -136,7 +135,7 @@ class PlainReader:
         """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
         subjects = self._settings.subject_hasher.of_plain([row.subject for row in rows])
         records = map(StoredRecord, subjects, [row.record for row in rows], repeat(()))
-        stored = list(map(_encode, records))
+        stored = list(map(encode_record, records))
         storable = [
             (subject is not None or row.subject is None) and len(data) <= MAX_EVENT_BYTES
             for row, subject, data in zip(rows, subjects, stored, strict=True)
