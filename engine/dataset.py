@@ -5,6 +5,9 @@ Their values live in the journal. A model that follows a feed keeps a copy here 
 
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from itertools import repeat
+from operator import xor
 from typing import Any
 
 import msgspec
@@ -13,41 +16,38 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.plain_events import NewRecords
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
-from unlearnd.schemas.signing import digests
 
 # With a subject's 16-byte hash and CPython's 33 bytes of overhead, a tag takes exactly 64 bytes.
 _DIGEST_BYTES = 15
 _DIGEST = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+_number = int.from_bytes  # each look-up of it would make a new bound method
 _Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's id, and its subject
 _NO_ALIASES: _Aliases = ((), ())
 _AS_TYPED: _Aliases = (None, ())
 
-_encode = msgspec.json.Encoder(order="deterministic").encode  # equal records, equal bytes
+_encoder = msgspec.json.Encoder(order="deterministic")  # equal records, equal bytes
 
 
 def encode_record(record: StoredRecord) -> bytes:
     """A record of format 1 keeps that form until it is sent again."""
-    return _encode((record.subject, record.values) if record.id_aliases is None else record)
+    return _encoder.encode((record.subject, record.values) if record.id_aliases is None else record)
 
 
-def record_digest(stored: bytes) -> bytes:
-    state = _DIGEST.copy()
-    state.update(stored)
-    return state.digest()
+def encode_new(subjects: Iterable[bytes | None], values: Iterable[Any]) -> list[bytes]:
+    """As `encode_record` of records that have no aliases. JSON escapes any line break."""
+    records = map(StoredRecord, subjects, values, repeat(()))
+    return _encoder.encode_lines(records).split(b"\n")[:-1]
 
 
-def record_tag(digest: bytes, subject: bytes | None) -> bytes:
-    """What a dataset keeps under a record's id."""
-    return digest + subject if subject else digest
-
-
-def record_tags(stored: Iterable[bytes], subjects: Iterable[bytes | None]) -> list[bytes]:
-    return list(map(record_tag, digests(_DIGEST, stored), subjects))
+def record_tag(stored: bytes, subject: bytes | None = None) -> bytes:
+    """What a dataset keeps under a record's id: its digest, and then its subject's hash."""
+    (state := _DIGEST.copy()).update(stored)
+    return state.digest() + subject if subject else state.digest()
 
 
 def fingerprint(id: bytes, tag: bytes) -> int:
     """A record's share of its dataset's digest, which is the XOR of them all."""
-    return int.from_bytes(id + tag[:_DIGEST_BYTES])
+    return _number(id + tag[:_DIGEST_BYTES])
 
 
 class _Index:
@@ -67,6 +67,13 @@ class _Index:
             self._ids[key] = {found, id}
         else:
             found.add(id)
+
+    def add_all(self, keys: Iterable[bytes | None], ids: Iterable[bytes]) -> None:
+        """An id whose key is None is left out."""
+        first = self._ids.setdefault
+        for key, id in zip(keys, ids, strict=True):
+            if key is not None and first(key, id) is not id:
+                self.add(key, id)
 
     def remove(self, key: bytes, id: bytes) -> None:
         if isinstance(found := self._ids[key], set) and len(found) > 1:
@@ -140,7 +147,7 @@ class Dataset:
 
     def has(self, id: bytes, stored: bytes) -> bool:
         """Whether the record is here, byte for byte."""
-        return id in self._tags and self._tags[id].startswith(record_digest(stored))
+        return id in self._tags and self._tags[id].startswith(record_tag(stored))
 
     def has_only(self, id: bytes, tag: bytes) -> bool:
         """Whether the record is here, and no other is known by its id."""
@@ -152,13 +159,20 @@ class Dataset:
 
     def put(self, id: bytes, record: StoredRecord, stored: bytes, journal: bool = True) -> bool:
         """Add or replace a record. False means that it was there already, but for its aliases."""
-        tag, changed = record_tag(record_digest(stored), record.subject), True
+        tag, changed = record_tag(stored, record.subject), True
         if (old := self._tags.get(id)) is not None:
             if old == tag:
                 return False
             changed = not self._is_respelled(id, record)
             self.remove(id)
-        self._insert(id, tag, record.subject, stored)
+        self._tags[id] = tag
+        self.digest ^= fingerprint(id, tag)
+        if record.subject is None:
+            self.unattributed += 1
+        else:
+            self._by_subject.add(record.subject, id)
+        if self._stored is not None:
+            self._stored[id] = stored
         if (aliases := (record.id_aliases, record.subject_aliases)) != _NO_ALIASES:
             self._add_aliases(id, aliases)
         if journal:
@@ -167,10 +181,14 @@ class Dataset:
 
     def put_new(self, new: NewRecords) -> None:
         """As `put` of records that have no aliases, and whose ids are unknown."""
-        columns = new.ids, new.tags, new.subjects, new.stored
-        for id, tag, subject, stored in zip(*columns, strict=True):
-            self._insert(id, tag, subject, stored)
-            self._commit.entries[self._prefix + id] = stored
+        ids, stored = new.ids, new.stored
+        self._tags.update(zip(ids, new.tags, strict=True))
+        self.digest = reduce(xor, map(fingerprint, ids, new.tags), self.digest)
+        self.unattributed += new.subjects.count(None)
+        self._by_subject.add_all(new.subjects, ids)
+        if self._stored is not None:
+            self._stored.update(zip(ids, stored, strict=True))
+        self._commit.entries.update(zip([self._prefix + id for id in ids], stored, strict=True))
 
     def remove(self, id: bytes) -> None:
         tag = self._tags.pop(id)
@@ -185,16 +203,6 @@ class Dataset:
             del self._stored[id]
         self._commit.entries[self._prefix + id] = None
 
-    def _insert(self, id: bytes, tag: bytes, subject: bytes | None, stored: bytes) -> None:
-        self._tags[id] = tag
-        self.digest ^= fingerprint(id, tag)
-        if subject is None:
-            self.unattributed += 1
-        else:
-            self._by_subject.add(subject, id)
-        if self._stored is not None:
-            self._stored[id] = stored
-
     def _is_alias(self, id: bytes) -> bool:
         return bool(self._aliases and self._by_alias[id])
 
@@ -203,7 +211,7 @@ class Dataset:
         if aliases == (record.id_aliases, record.subject_aliases):
             return False
         as_before = StoredRecord(record.subject, record.values, *aliases)
-        return self._tags[id].startswith(record_digest(encode_record(as_before)))
+        return self.has(id, encode_record(as_before))
 
     def _add_aliases(self, id: bytes, aliases: _Aliases) -> None:
         of_id, of_subject = aliases

@@ -6,8 +6,7 @@ converted, so every look-up tries the other spellings too.
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import compress
+from collections.abc import Iterable
 from typing import Self
 
 import msgspec
@@ -63,15 +62,17 @@ class Hasher:
         """
         if upgraded:
             return self.with_guesses(key, former)
-        if self._is_plain(key):
+        if isinstance(key, int) or (isinstance(key, str) and self._plain_text(key)):
             return Hashed(self._digest(str(key)))
         return self._hashed(key, canonical(key, self._ignore_case))
 
-    def of_plain(self, keys: Sequence[int | str | None]) -> list[bytes | None]:
+    def of_plain(self, keys: Iterable[int | str | None]) -> list[bytes | None]:
         """The hash of each key that is plainly canonical as typed, and None for any other."""
-        plain = list(map(self._is_plain, keys))
-        hashes = iter(self._digest.of_ascii(map(str, compress(keys, plain))))
-        return [next(hashes) if hashed else None for hashed in plain]
+        is_plain = self._plain_text
+        return self._digest.of_ascii(
+            b"%d" % key if isinstance(key, int) else key.encode() if key and is_plain(key) else None
+            for key in keys
+        )
 
     def with_guesses(self, key: Key, former: Key | None = None) -> Hashed:
         """Also tries `former` and the key in capitals, under which format 1 may have stored it."""
@@ -82,9 +83,6 @@ class Hasher:
         if former is None:
             return hashed
         return Hashed(hashed.target, hashed.aliases, self._digest(as_typed(former)))
-
-    def _is_plain(self, key: Key | None) -> bool:
-        return isinstance(key, int) or (isinstance(key, str) and self._plain_text(key) is not None)
 
     def _hashed(self, key: Key, text: str, *guesses: str) -> Hashed:
         if (typed := as_typed(key)) == text and not guesses:

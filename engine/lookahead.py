@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress, count, repeat
 
 from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
@@ -34,8 +34,8 @@ def look_ahead(
     """
     # An oversized message stands as one bad event, so that it is rejected in its turn.
     lists = [[b""] if message.oversized else message.events for message in messages]
-    encoded = [data for events in lists for data in events]
-    numbers = [number for number, events in enumerate(lists) for _ in events]
+    encoded = list(chain.from_iterable(lists))
+    numbers = list(chain.from_iterable(map(repeat, count(), map(len, lists))))
     starts = list(accumulate(map(len, lists), initial=0))
     # A lone event gains nothing from work by column.
     eligible = [len(encoded) > 1 and may_be_plain(message) for message in messages]
@@ -45,10 +45,11 @@ def look_ahead(
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
     for stretch in _stretches(encoded):
-        candidates = {place: encoded[place] for place in stretch if eligible[numbers[place]]}
-        taken, passable = read_plain(candidates, readers)
+        events = zip(stretch, encoded[stretch.start : stretch.stop], strict=True)
+        chosen = map(eligible.__getitem__, numbers[stretch.start : stretch.stop])
+        taken, passable = read_plain(compress(events, chosen), readers)
         general = decode(sorted(set(stretch).difference(*(plain.places for plain in taken))))
-        short = _by_first_place(taken, [place for place in general if place not in passable])
+        short = _by_first_place(taken, set(general).difference(passable) if general else set())
         queue = sorted([*short, *general])  # a heap of the places that have yet to take their turn
         while queue:
             number = numbers[place := heappop(queue)]
@@ -60,7 +61,7 @@ def look_ahead(
                     heappush(queue, refused)
 
 
-def _by_first_place(taken: list[Plain], barriers: list[int]) -> dict[int, Plain]:
+def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:
     """A run of adds is applied at the place of its first, and ends at the next barrier.
 
     It passes only plain events for other ids, and those do the same after it as before it.

@@ -9,14 +9,15 @@ alone rejects.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import compress, repeat
 from typing import Any, Literal
 
 import msgspec
 
-from unlearnd.engine.dataset import encode_record, record_tags
+from unlearnd.engine.dataset import encode_new, record_tag
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete, UnchangedRow
 from unlearnd.engine.records import MOST_COLUMNS, columns_of
@@ -27,11 +28,9 @@ from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.events import MAX_EVENT_BYTES, Delete, Name, Request, model_of
 from unlearnd.schemas.features import Class
-from unlearnd.schemas.journal import StoredRecord
 from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
-_Keyed = tuple[int, bytes, Any]  # an event's place, its id's hash, and the event
 
 
 class _Row(msgspec.Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, gc=False):
@@ -74,38 +73,32 @@ class PlainReader:
         listed[config.label.column] = config.label.classes
         self._columns = sorted(listed)
         types = tuple((column, _value_type(listed[column])) for column in self._columns)
-        self._decode = _decoder(model.name, types, config.subject is not None)
+        self.decode = _decoder(model.name, types, config.subject is not None)
 
-    def decode(self, data: bytes) -> Any:
-        """None unless it has the shape of a plain event for this model."""
-        try:
-            return self._decode(data) if len(data) <= MAX_EVENT_BYTES else None
-        except UNREADABLE:
-            return None
+    def hash_ids(self, events: Sequence[Any]) -> list[bytes | None]:
+        """None for an id that is not plain."""
+        return self._settings.id_hasher.of_plain([event.id for event in events])
 
-    def with_ids(self, decoded: Mapping[int, Any]) -> list[_Keyed]:
-        """Of events by their places, those whose ids are plain."""
-        ids = self._settings.id_hasher.of_plain([event.id for event in decoded.values()])
-        return [(p, id, event) for (p, event), id in zip(decoded.items(), ids, strict=True) if id]
-
-    def read(self, events: Sequence[_Keyed]) -> Iterator[Plain]:
+    def read(
+        self, places: Sequence[int], ids: Sequence[bytes | None], events: Sequence[Any]
+    ) -> Iterator[Plain]:
         """Any event that is left out must go the general way."""
-        adds, rows, held = [], [], self._held.ids
+        new, rows, held = [False] * len(ids), [False] * len(ids), self._held.ids
         earlier_ids = set()  # a new add may be applied early, but never before its own id's delete
-        for keyed in events:
-            place, id, event = keyed
-            if isinstance(event, _Add):
-                if id not in held and id not in earlier_ids:
-                    adds.append(keyed)
+        for n, id in enumerate(ids):
+            if id is None:
+                continue
+            if isinstance(event := events[n], _Add):
+                new[n] = id not in held and id not in earlier_ids
             elif isinstance(event, _Delete):
-                yield PlainDelete(self._name, (place,), event, id)
-            elif id in held:
-                rows.append(keyed)
+                yield PlainDelete(self._name, (places[n],), event, id)
+            else:
+                rows[n] = id in held
             earlier_ids.add(id)
-        if adds:
-            yield from self._new_records(*zip(*adds, strict=True))
-        if rows:
-            yield from self._unchanged_rows(*zip(*rows, strict=True))
+        if any(new):
+            yield from self._new_records(*_chosen(new, places, ids, events))
+        if any(rows):
+            yield from self._unchanged_rows(*_chosen(rows, places, ids, events))
 
     def _new_records(
         self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[_Add]
@@ -116,9 +109,9 @@ class PlainReader:
         if self._model.marks_any(ids, subjects, self._forgotten):
             marked = map(self._model.is_marked, ids, subjects, repeat(self._forgotten))
             good = [ok and not mark for ok, mark in zip(good, marked, strict=True)]
-        columns = places, ids, subjects, stored, tags, examples
         if any(good):
-            yield NewRecords._make([self._name, *(list(compress(c, good)) for c in columns)])
+            columns = _chosen(good, places, ids, subjects, stored, tags, examples)
+            yield NewRecords(self._name, *columns)
 
     def _unchanged_rows(
         self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[_SyncRow]
@@ -133,14 +126,14 @@ class PlainReader:
         self, rows: Sequence[_Row]
     ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
         """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
-        subjects = self._settings.subject_hasher.of_plain([row.subject for row in rows])
-        records = map(StoredRecord, subjects, [row.record for row in rows], repeat(()))
-        stored = list(map(encode_record, records))
+        typed = [row.subject for row in rows]
+        subjects = self._settings.subject_hasher.of_plain(typed)
+        stored = encode_new(subjects, [row.record for row in rows])
         storable = [
-            (subject is not None or row.subject is None) and len(data) <= MAX_EVENT_BYTES
-            for row, subject, data in zip(rows, subjects, stored, strict=True)
+            (subject is not None or key is None) and len(data) <= MAX_EVENT_BYTES
+            for key, subject, data in zip(typed, subjects, stored, strict=True)
         ]
-        return subjects, stored, record_tags(stored, subjects), storable
+        return subjects, stored, list(map(record_tag, stored, subjects)), storable
 
     def _examples(self, records: Sequence[Any]) -> Sequence[Any]:
         """None for a bad record."""
@@ -165,21 +158,40 @@ def has_a_short_way(config: ModelConfig) -> bool:
 
 
 def read_plain(
-    events: Mapping[int, bytes], readers: Mapping[str, PlainReader]
-) -> tuple[list[Plain], set[int]]:
-    """What the short way takes of events by their places, and the places of all with plain ids."""
+    events: Iterable[tuple[int, bytes]], readers: Mapping[str, PlainReader]
+) -> tuple[list[Plain], list[int]]:
+    """What the short way takes of (place, event) pairs, and the places of all with plain ids."""
+    taken: list[Plain] = []
+    with_plain_ids: list[int] = []
+    for reader, own in _decoded(events, readers).items():
+        places, decoded = list(own), list(own.values())
+        taken += reader.read(places, ids := reader.hash_ids(decoded), decoded)
+        with_plain_ids += compress(places, ids)
+    return taken, with_plain_ids
+
+
+def _decoded(
+    events: Iterable[tuple[int, bytes]], readers: Mapping[str, PlainReader]
+) -> dict[PlainReader, dict[int, Any]]:
+    """Those that have the shape of a plain event, by their places."""
     decoded: dict[PlainReader, dict[int, Any]] = defaultdict(dict)
-    if reader := next(iter(readers.values()), None):
-        for place, data in events.items():
-            event = reader.decode(data)  # an event is most often for the same model as the last
-            if event is None and len(readers) > 1:
-                last, reader = reader, readers.get(model_of(data) or "", reader)
-                event = None if reader is last else reader.decode(data)
-            if event is not None:
-                decoded[reader][place] = event
-    keyed = {reader: reader.with_ids(own) for reader, own in decoded.items()}
-    taken = [plain for reader, own in keyed.items() for plain in reader.read(own)]
-    return taken, {place for own in keyed.values() for place, _, _ in own}
+    if (reader := next(iter(readers.values()), None)) is None:
+        return decoded
+    for place, data in events:
+        if len(data) > MAX_EVENT_BYTES:
+            continue
+        try:
+            decoded[reader][place] = reader.decode(data)  # most follow one for the same model
+        except UNREADABLE:
+            if len(readers) > 1 and (other := readers.get(model_of(data) or "", reader)) != reader:
+                reader = other
+                with suppress(*UNREADABLE):
+                    decoded[reader][place] = reader.decode(data)
+    return decoded
+
+
+def _chosen(chosen: list[bool], *columns: Sequence[Any]) -> Sequence[Sequence[Any]]:
+    return columns if all(chosen) else [list(compress(column, chosen)) for column in columns]
 
 
 def _value_type(listed: Sequence[Class] | None) -> Any:

@@ -1,9 +1,8 @@
 """What the short way makes of plain events. A place is an event's index among those read."""
 
 from bisect import bisect
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,10 +21,12 @@ class NewRecords(NamedTuple):
     tags: Sequence[bytes]
     examples: Sequence[Any]
 
-    def split_at(self, barriers: Sequence[int]) -> Iterator["NewRecords"]:
-        """Into runs that have none of these places within them. The places are sorted."""
-        lengths = Counter(map(bisect, repeat(barriers), self.places)).values()
-        for start, stop in pairwise(accumulate(lengths, initial=0)):
+    def split_at(self, barriers: Iterable[int]) -> Iterator["NewRecords"]:
+        """Into runs that have none of these places within them."""
+        if not (cuts := {bisect(self.places, barrier) for barrier in barriers}):
+            yield self
+            return
+        for start, stop in pairwise(sorted({0, *cuts, len(self.places)})):
             columns: list[Any] = [column[start:stop] for column in self[1:]]
             yield NewRecords(self.model, *columns)
 

@@ -34,7 +34,8 @@ class Suppressions:
         return id in self._ids or subject in self._subjects
 
     def has_any(self, ids: Iterable[bytes], subjects: Iterable[bytes | None]) -> bool:
-        return not (self._ids.keys().isdisjoint(ids) and self._subjects.isdisjoint(subjects))
+        marks_an_id = bool(self._ids) and not self._ids.keys().isdisjoint(ids)
+        return marks_an_id or (bool(self._subjects) and not self._subjects.isdisjoint(subjects))
 
     def blocks_subject(self, subject: Hashed | None) -> bool:
         return subject is not None and not self._subjects.isdisjoint(subject.marked_as)

@@ -22,7 +22,7 @@ Signed = TypeVar("Signed", bound=Receipt | Statement)
 SignsMany = Callable[[list[bytes], bytes], list[bytes]]  # (messages, secret key) -> signatures
 HASH_BYTES = 16
 SECRETS_FORMAT = 1
-_LEFT_OUT_IF_EMPTY = ("aliases", "as_typed", "parts", "feed", "actor", "unlearned_at")
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 class Forgery(UnlearndError):
@@ -85,19 +85,17 @@ class KeyedHash:
         state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
         return state.digest()
 
-    def of_ascii(self, names: Iterable[str]) -> list[bytes]:
-        """The same for many names, which have no accent to compose."""
-        return digests(self._keyed, map(str.encode, names))
-
-
-def digests(start: hashlib.blake2b, items: Iterable[bytes]) -> list[bytes]:
-    """Each item's, from a copy of one state, which is quicker than a new state."""
-    found = []
-    for item in items:
-        state = start.copy()
-        state.update(item)
-        found.append(state.digest())
-    return found
+    def of_ascii(self, names: Iterable[bytes | None]) -> list[bytes | None]:
+        """The same for many names, which have no accent to compose. None stays None."""
+        found: list[bytes | None] = []
+        copy = self._keyed.copy
+        for name in names:
+            if name is None:
+                found.append(None)
+            else:
+                (state := copy()).update(name)
+                found.append(state.digest())
+        return found
 
 
 class Keyring:
@@ -134,15 +132,10 @@ def _key_id(public_key: bytes) -> str:
 
 def _canonical(document: Receipt | Statement) -> bytes:
     """RFC 8785, ten times faster: sorted msgspec output differs from it only in floats."""
-    fields: dict[str, Any] = msgspec.structs.asdict(document)
-    fields["type"] = document.__struct_config__.tag
-    del fields["signature"]
+    changes: dict[str, Any] = {"signature": msgspec.UNSET}
     if isinstance(document, Receipt):
-        fields["guarantee"] = _canonical_guarantee(document.guarantee)
-        for optional in _LEFT_OUT_IF_EMPTY:
-            if not fields[optional]:
-                del fields[optional]
-    return msgspec.json.encode(fields, order="sorted")
+        changes["guarantee"] = _canonical_guarantee(document.guarantee)
+    return _encode_sorted(msgspec.structs.replace(document, **changes))
 
 
 @cache
