@@ -3,12 +3,23 @@
 import math
 
 from unlearnd.engine import schedule
+from unlearnd.engine.documents import EarlyReceipts
 from unlearnd.engine.erasure import Round
 from unlearnd.engine.inputs import Now
-from unlearnd.engine.jobs import Job, JobDone, MeasureError, MeasureRetraining, Noise, Retrain
+from unlearnd.engine.jobs import (
+    Job,
+    JobDone,
+    MeasureError,
+    MeasureRetraining,
+    Noise,
+    Retrain,
+    Step,
+    WriteReceipts,
+)
 from unlearnd.engine.model import Model
 
 MAX_BACKLOG = 50_000  # changes and requests that may queue behind a job before events wait too
+_MANY_RECEIPTS = 256  # so many would hold up other events, if their commit had to sign them
 _MEASURE_EVERY = 1.0  # seconds, at least
 _MEASURING_SHARE = 0.02  # of the learner's time, since its steps queue during a measurement
 
@@ -21,6 +32,7 @@ class Agenda:
         self._model = model
         self._replaying = replaying
         self._version_staged = False  # the next version waits until this one is durable
+        self._receipts_waiting: EarlyReceipts | None = None  # for their job to start
         self._rounds_waiting: list[Round] = []  # for a retraining to start
         self._measure_at = now.uptime + _MEASURE_EVERY
         self._error_is_stale = True
@@ -34,7 +46,8 @@ class Agenda:
     def overloaded(self) -> bool:
         model = self._model
         backlog = len(model.step.changes) + len(model.ledger.open_requests)
-        return backlog > MAX_BACKLOG and (self.running is not None or self._version_staged)
+        busy = self.running or self._receipts_waiting or self._version_staged
+        return backlog > MAX_BACKLOG and bool(busy)
 
     def retrain_for(self, round: Round) -> None:
         self._rounds_waiting.append(round)
@@ -47,7 +60,10 @@ class Agenda:
             self.version_due_since = self.version_due_since or now.wall
         if self.running:
             return None
-        if due:
+        if receipts := self._receipts_waiting:
+            self.running = WriteReceipts(model.name, model.learner, Step(), None, receipts)
+            self._receipts_waiting = None
+        elif due:
             self.running = model.begin_version(position, now.wall)
         elif self._rounds_waiting:
             self.running = retraining = model.job(Retrain)
@@ -65,9 +81,15 @@ class Agenda:
         job, self.running = self.running, None
         assert job is not None
         self._error_is_stale |= bool(job.step.changes) or isinstance(job, Noise)
+        ledger = self._model.ledger
         match job:
+            case Noise() if ledger.draft and len(ledger.draft.requests) >= _MANY_RECEIPTS:
+                self._receipts_waiting = ledger.early_receipts(done.result, now.wall)
             case Noise():
-                self._model.ledger.publish(done.result, now.wall)
+                ledger.publish(done.result, now.wall)
+                self._version_staged = True
+            case WriteReceipts(receipts=early):
+                ledger.publish(early.content, early.made_at, early)
                 self._version_staged = True
             case Retrain():
                 for round in job.rounds:

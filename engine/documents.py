@@ -1,12 +1,10 @@
 """Fills in a model's versions, receipts and statements. The ledger supplies their numbers."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-import msgspec
-
-from unlearnd.engine.journal import Encoded
+from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.learning.families import family_of
 from unlearnd.schemas.journal import Definition, OpenRequest
 from unlearnd.schemas.outputs import (
@@ -44,6 +42,17 @@ class VersionReference(NamedTuple):
         return cls(version.version, release_hash(data), guarantee)
 
 
+@dataclass(repr=False)
+class EarlyReceipts:
+    """A version's receipts, made before it is staged so that no commit has to wait for them."""
+
+    content: NoisedModel | str | None  # of the version
+    made_at: float
+    after: int  # the number of the last receipt before them
+    fill_in: Callable[[], list[Receipt]]  # any thread may call it
+    made: Commit = field(default_factory=Commit)  # holds them, signed or not
+
+
 @dataclass(frozen=True)
 class Documents:
     """Receipts and statements leave here unsigned. `Commit.sign` signs them."""
@@ -79,35 +88,60 @@ class Documents:
         reason = f"too_large: a release may take {MAX_RELEASE_BYTES:,} bytes; use fewer parameters"
         return Encoded.of(Withdrawal(**header, reason=reason))
 
-    def receipt(
+    def receipts(
         self,
-        request: OpenRequest,
-        sequence: int,
+        requests: Iterable[OpenRequest],
+        after: int,
         first_without: VersionReference,
         made_at: float | None,
-    ) -> Receipt:
-        fields = msgspec.structs.asdict(request)
-        fields |= {"received_at": stamp(request.received_at), "erase_by": stamp(request.erase_by)}
-        return Receipt(
-            **self._signed_header,
-            **fields,
-            sequence=sequence,
-            version=first_without.version,
-            release_hash=first_without.hash,
-            guarantee=first_without.guarantee or self.definition.guarantee,
-            parts=self._parts,
-            unlearned_at=None if made_at is None else stamp(max(made_at, request.received_at)),
-        )
+    ) -> list[Receipt]:
+        """Numbered on from `after`. `made_at` is None for a version that is only promised."""
+        keyring, parts = self.keyring, self._parts
+        guarantee = first_without.guarantee or self.definition.guarantee
+        return [
+            Receipt(
+                format=FORMAT,
+                deployment=keyring.deployment,
+                model=self.model,
+                sequence=sequence,
+                op=request.op,
+                request=request.request,
+                target=request.target,
+                removed=request.removed,
+                unattributed=request.unattributed,
+                models=request.models,
+                nonce=request.nonce,
+                repeats=request.repeats,
+                received_at=stamp(request.received_at),
+                version=first_without.version,
+                release_hash=first_without.hash,
+                guarantee=guarantee,
+                erase_by=stamp(request.erase_by),
+                suppressed_until=request.suppressed_until,
+                aliases=request.aliases,
+                as_typed=request.as_typed,
+                parts=parts,
+                feed=request.feed,
+                actor=request.actor,
+                unlearned_at=None if made_at is None else stamp(max(made_at, request.received_at)),
+                key_id=keyring.key_id,
+                signature="",
+            )
+            for sequence, request in enumerate(requests, after + 1)
+        ]
 
     def statement(self, through: int, stores: tuple[str, ...], now: float) -> Statement:
-        header = self._signed_header
-        return Statement(**header, through_sequence=through, erased_at=stamp(now), stores=stores)
+        return Statement(
+            format=FORMAT,
+            deployment=self.keyring.deployment,
+            model=self.model,
+            through_sequence=through,
+            erased_at=stamp(now),
+            stores=stores,
+            key_id=self.keyring.key_id,
+            signature="",
+        )
 
     @property
     def _parts(self) -> int | None:
         return parts if (parts := self.definition.config.parts) > 1 else None
-
-    @cached_property
-    def _signed_header(self) -> dict[str, Any]:
-        signer = {"deployment": self.keyring.deployment, "key_id": self.keyring.key_id}
-        return {"format": FORMAT, "model": self.model, **signer, "signature": ""}

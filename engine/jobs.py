@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from unlearnd.engine.documents import NoisedModel
+from unlearnd.engine.documents import EarlyReceipts, NoisedModel
 from unlearnd.engine.erasure import Round
 from unlearnd.learning.learner import Learner, Uncertified, Vitals
 from unlearnd.schemas.outputs import Release
@@ -82,6 +82,17 @@ class Noise(Job):
             return NoisedModel(learner.release_fields(), learner.guarantee)
         except Uncertified as error:
             return str(error)
+
+
+@dataclass(repr=False)
+class WriteReceipts(Job):
+    """Follows `Noise` where many receipts wait. A driver may sign them before it reports back."""
+
+    receipts: EarlyReceipts
+
+    def run(self, stopwatch: Callable[[], float] = lambda: 0.0) -> JobDone:
+        self.receipts.made.unsigned += self.receipts.fill_in()
+        return super().run(stopwatch)
 
 
 @dataclass(repr=False)

@@ -6,14 +6,15 @@ Without privacy, a deletion stays an *open request* until a version leaves its r
 receipt names that version. With privacy the receipt comes at once, and *promises* the next version.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 import msgspec
 
 from unlearnd.engine.census import closed_requests
-from unlearnd.engine.documents import Documents, NoisedModel, VersionReference
+from unlearnd.engine.documents import Documents, EarlyReceipts, NoisedModel, VersionReference
 from unlearnd.engine.erasure import Erasures
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.engine.leftovers import Leftovers
@@ -90,6 +91,7 @@ class Ledger:
         self.settings = settings
         self._model = model
         self._commit = commit
+        self._request_key = journal_key(REQUEST, model, b"%d")  # a name has no "%"
         self._documents = Documents(model, definition, settings.keyring)
         self.entry = entry = msgspec.json.decode(stored[LEDGER].get(b"", b"{}"), type=ModelLedger)
         self.erasures = Erasures(entry.erasures)
@@ -113,9 +115,8 @@ class Ledger:
 
     @property
     def has_budget(self) -> bool:
-        spending = self.draft is not None and self.draft.withdrawal is None
         privacy = self.config.privacy
-        return privacy is None or self.entry.spent + spending < privacy.releases
+        return privacy is None or self._spent_with(self.draft) < privacy.releases
 
     @property
     def retired(self) -> bool:
@@ -162,15 +163,15 @@ class Ledger:
     def note_deletion(self, request: OpenRequest) -> None:
         """See that an applied `delete`, `forget` or `drop` gets its receipt."""
         if self.config.privacy and not (self.retired and self.withdrawn):
-            self._issue_receipt(request, VersionReference(self._promise()), None)
+            self._issue_receipts([request], VersionReference(self._promise()), None)
         elif self._latest_version_answers(request):
-            self._issue_receipt(request, self._latest_reference, request.received_at)
+            self._issue_receipts([request], self._latest_reference, request.received_at)
             if request.removed:
                 self.note_change()
         else:
             self.entry.requests_opened += 1
             self.open_requests[self.entry.requests_opened] = request
-            self._commit.put(self._request_key(self.entry.requests_opened), request)
+            self._commit.put(self._request_key % self.entry.requests_opened, request)
             self.note_removal(request.received_at)
 
     def note_drop(self, at: float) -> None:
@@ -231,25 +232,29 @@ class Ledger:
         self.open_requests = {}
         self._trigger("begin")
 
-    def publish(self, content: NoisedModel | str | None, now: float) -> None:
+    def early_receipts(self, content: NoisedModel | str | None, now: float) -> EarlyReceipts:
+        """Those that `publish` would issue now. Nothing changes yet."""
+        assert self.draft is not None
+        version = VersionReference.of(self._drafted_version(self.draft, content))
+        requests, after = self.draft.requests.values(), self.entry.sequence
+        fill_in = partial(self._documents.receipts, requests, after, version, now)
+        return EarlyReceipts(content, now, after, fill_in)
+
+    def publish(
+        self, content: NoisedModel | str | None, now: float, early: EarlyReceipts | None = None
+    ) -> None:
         """Stage the drafted version with its receipts and its cost, for one commit."""
         draft, entry, self.draft = self.draft, self.entry, None
         assert draft is not None
-        entry.version = max(entry.version + 1, draft.promised)
+        self._remember(version := self._drafted_version(draft, content))
+        entry.version, entry.spent = self._latest_reference.version, self._spent_with(draft)
         entry.dropped = draft.dropped_since
         if draft.withdrawal is None:
             entry.released_at = now
-            entry.spent += self.config.privacy is not None
-        content = draft.withdrawal or content
-        assert content is not None
-        version = self._documents.version(
-            entry.version, content, draft.records, draft.position, entry.spent
-        )
-        self._remember(version)
         self._commit.outputs.append(version)
         self._commit.entries[journal_key(RELEASE, self._model)] = version.data
         self.erasures.merge(entry.version)
-        self._close_requests(draft.requests, self._latest_reference, now)
+        self._close_requests(draft.requests, self._latest_reference, now, early)
         self._trigger("publish")
 
     # Erasure
@@ -299,28 +304,53 @@ class Ledger:
         nothing_to_remove = self.state is State.CURRENT and not request.removed
         return self.withdrawn or (nothing_to_remove and not self._version_pending)
 
-    def _close_requests(
-        self, requests: dict[int, OpenRequest], version: VersionReference, made_at: float | None
-    ) -> None:
-        for number, request in requests.items():
-            self._commit.entries[self._request_key(number)] = None
-            self._issue_receipt(request, version, made_at)
+    def _spent_with(self, draft: Draft | None) -> int:
+        spends = self.config.privacy is not None and draft is not None and draft.withdrawal is None
+        return self.entry.spent + spends
 
-    def _issue_receipt(
-        self, request: OpenRequest, version: VersionReference, made_at: float | None
+    def _drafted_version(self, draft: Draft, content: NoisedModel | str | None) -> Encoded:
+        content, number = draft.withdrawal or content, max(self.entry.version + 1, draft.promised)
+        assert content is not None
+        spent = self._spent_with(draft)
+        return self._documents.version(number, content, draft.records, draft.position, spent)
+
+    def _close_requests(
+        self,
+        requests: dict[int, OpenRequest],
+        version: VersionReference,
+        made_at: float | None,
+        early: EarlyReceipts | None = None,
     ) -> None:
-        """`made_at` is None for a version that is only promised."""
-        self.entry.sequence = sequence = self.entry.sequence + 1
-        self._commit.unsigned.append(self._documents.receipt(request, sequence, version, made_at))
-        erasure = PendingErasure(request.received_at, request.erase_by, version.version, sequence)
+        self._commit.entries |= dict.fromkeys(self._request_key % number for number in requests)
+        if early and self._come_next(early):
+            self._commit.outputs += early.made.outputs
+            self._commit.unsigned += early.made.unsigned
+            self._note_receipts(requests.values(), version)
+        elif requests:
+            self._issue_receipts(requests.values(), version, made_at)
+
+    def _come_next(self, early: EarlyReceipts) -> bool:
+        """Not if `resume` has skipped their numbers, or if they would pass an unsigned receipt."""
+        waiting = any(document.model == self._model for document in self._commit.unsigned)
+        return early.after == self.entry.sequence and not waiting
+
+    def _issue_receipts(
+        self, requests: Collection[OpenRequest], version: VersionReference, made_at: float | None
+    ) -> None:
+        after = self.entry.sequence
+        self._commit.unsigned += self._documents.receipts(requests, after, version, made_at)
+        self._note_receipts(requests, version)
+
+    def _note_receipts(self, requests: Collection[OpenRequest], version: VersionReference) -> None:
+        self.entry.sequence += len(requests)
+        since = min(request.received_at for request in requests)
+        erase_by = min(request.erase_by for request in requests)
+        erasure = PendingErasure(since, erase_by, version.version, self.entry.sequence)
         self.erasures.add(erasure, self.entry.version)
 
     def _owe_erasure(self, since: float, version: int) -> None:
         erasure = PendingErasure(since, since + self.settings.erase_within, version)
         self.erasures.add(erasure, self.entry.version)
-
-    def _request_key(self, number: int) -> bytes:
-        return journal_key(REQUEST, self._model, b"%d" % number)
 
     def _remember(self, version: Encoded) -> None:
         self.latest, self._latest_reference = version.output, VersionReference.of(version)

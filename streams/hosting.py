@@ -16,7 +16,7 @@ from unlearnd.engine.inputs import (
     StoresPurged,
     TimePassed,
 )
-from unlearnd.engine.jobs import Job, Noise
+from unlearnd.engine.jobs import Job, Noise, WriteReceipts
 from unlearnd.engine.journal import Commit, Journal
 from unlearnd.engine.machine import Machine
 from unlearnd.engine.message import Message
@@ -107,7 +107,7 @@ class HostedShard:
 
     def _carry_out(self, effect: Effect) -> None:
         match effect:
-            case Commit() | Noise():
+            case Commit() | Noise() | WriteReceipts():
                 self.spawn(self._to_publisher(self, effect))
             case Job():
                 self.start_work(effect)
@@ -127,6 +127,8 @@ class HostedShard:
 
     async def _run(self, job: Job) -> None:
         done = await asyncio.to_thread(job.run, time.perf_counter)
+        if isinstance(job, WriteReceipts):
+            await sign(job.receipts.made, self.shard.settings.keyring)
         self.models[job.model].meter.record_job(job, done)
         for notice in done.notices:
             log.warning("%s: %s", job.model, notice)
@@ -147,12 +149,12 @@ class HostedShard:
         self.handle(StoresPurged(purge.round, await self._journal.erase()))
 
     def _count_outputs(self, commit: Commit) -> None:
-        now = time.time()
-        for output, _ in commit.outputs:
+        receipts = [(o.model, o.received_at) for o, _ in commit.outputs if isinstance(o, Receipt)]
+        for (name, received_at), times in Counter(receipts).items():
+            waited = time.time() - instant(received_at)
+            self.models[name].meter.request_seconds.observe(max(waited, 0), times)
+        for output in [o for o, _ in commit.outputs if not isinstance(o, Receipt)]:
             match output:
-                case Receipt(model=model):
-                    waited = now - instant(output.received_at)
-                    self.models[model].meter.request_seconds.observe(max(waited, 0))
                 case Release(model=model):
                     self.models[model].meter.releases += 1
                     log.debug("%s: released version %d", model, output.version)

@@ -1,15 +1,17 @@
 """Signs a commit's receipts and statements in threads, which need no GIL while they sign."""
 
 import asyncio
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.schemas.signing import Keyring, SignsMany
 
-_SHARE = 256  # documents that a thread signs in one compiled loop
-# One for each core, and one to prepare the next share. Signing never waits for a solver's thread.
-_threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 4) + 1, "signer")
+_LEAST_SHARE = 256  # fewer documents gain nothing from the compiled loop, or from another core
+_CORES = min(max((os.cpu_count() or 1) - 1, 1), 4)  # one is left to the event loop
+# Signing never waits for a solver's thread, nor a small commit for one large one.
+_threads = ThreadPoolExecutor(_CORES + 1, "signer")
 _sign_many: SignsMany | None = None
 
 
@@ -25,14 +27,15 @@ def compile_signer() -> None:
 async def sign(commit: Commit, keyring: Keyring) -> None:
     """As `Commit.sign`."""
     unsigned, in_thread = commit.unsigned, asyncio.get_running_loop().run_in_executor
-    if (sign_many := _sign_many) is None or len(unsigned) < _SHARE:
+    if (sign_many := _sign_many) is None or len(unsigned) < _LEAST_SHARE:
         await in_thread(_threads, commit.sign, keyring)
         return
+    size = max(math.ceil(len(unsigned) / _CORES), _LEAST_SHARE)
 
     def share(start: int) -> list[Encoded]:
-        return list(map(Encoded.of, keyring.sign_all(unsigned[start : start + _SHARE], sign_many)))
+        return list(map(Encoded.of, keyring.sign_all(unsigned[start : start + size], sign_many)))
 
-    starts = range(0, len(unsigned), _SHARE)
+    starts = range(0, len(unsigned), size)
     for signed in await asyncio.gather(*(in_thread(_threads, share, start) for start in starts)):
         commit.outputs += signed
     commit.unsigned = []

@@ -31,7 +31,8 @@ def receipt(keyring, request="r", delta=1e-5):
         op="delete", request=request, target="ab", removed=1, received_at=1, erase_by=2
     )
     documents = Documents("m", Definition(houses.config(), guarantee), keyring)
-    return msgspec.json.encode(keyring.sign(documents.receipt(asked, 1, VersionReference(1), 1)))
+    [receipt] = documents.receipts([asked], 0, VersionReference(1), 1)
+    return msgspec.json.encode(keyring.sign(receipt))
 
 
 def test_the_signature_is_over_rfc_8785_whatever_the_text():
