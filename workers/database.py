@@ -46,6 +46,13 @@ class Database:
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
+    def checkpoint_soon(self) -> None:
+        """Copy the write-ahead log into the file, ahead of later work. Nothing waits for it.
+
+        Like SQLite's own checkpoints it may fail or stop short, which loses nothing.
+        """
+        self._thread.submit(lambda: self._connection.execute("PRAGMA wal_checkpoint").fetchall())
+
     def close(self) -> None:
         self._thread.shutdown()
         self._connection.close()

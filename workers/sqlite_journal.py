@@ -42,6 +42,7 @@ PRAGMA wal_autocheckpoint = 16384;
 PRAGMA busy_timeout = 100;
 """
 _ROOM_FOR_A_STEP = SMALL_COMMIT + 3 * STEP_BYTES  # old pages and new in the log, new in the file
+_LONG_LOG = 2**21
 _READER = "another process, such as a backup, is reading the journal"
 
 
@@ -57,6 +58,7 @@ class SqliteJournal:
         self._erasing = asyncio.Lock()
         self._held_up = False  # by a reader
         self._upgraded = False
+        self._logged = 0  # bytes of entries and outputs since `_keep_log_short` last acted
 
     async def restore(self) -> Restored:
         path = self._database.path
@@ -78,6 +80,7 @@ class SqliteJournal:
         await self._ensure_upgraded()
         outputs = [encoded for encoded in commit.outputs if not _for_lack_of_room(encoded)]
         size = sum(map(len, filter(None, commit.entries.values())))
+        written = size + sum(len(data) for _, data in outputs)
         space = await self.room.make()
 
         def transaction(db: sqlite3.Connection) -> None:
@@ -88,13 +91,13 @@ class SqliteJournal:
                 self._commit(db, change + checksum(insert_outputs(db, outputs)))
 
         def needs(space: Space) -> int:
-            written = size + sum(len(data) for _, data in outputs)
             return space.pages_of(len(commit.entries)) + 3 * written
 
         await self.room.insist(COMMIT, transaction, needs)
         self.catalog.remember(outputs)
         if not (space.lacking() or self._erasing.locked()):
             await self._keep_compact(size)
+            self._keep_log_short(written)
 
     async def erase(self) -> tuple[str, ...]:
         await self._ensure_upgraded()
@@ -138,6 +141,13 @@ class SqliteJournal:
             for _ in range(1 + 2 * written // STEP_BYTES):
                 if self._segments.mid_sweep or self._segments.wasteful:
                     await self._database.run(step)
+
+    def _keep_log_short(self, written: int) -> None:
+        """Between commits, while the next events are applied. SQLite would do it within one."""
+        self._logged += written
+        if self._logged >= _LONG_LOG:
+            self._logged = 0
+            self._database.checkpoint_soon()
 
     def _sweep_if_it_fits(self, db: sqlite3.Connection) -> None:
         """A step that fails leaves the disk full of its log, with no room to empty that."""

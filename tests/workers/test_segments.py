@@ -235,3 +235,13 @@ async def test_a_journal_can_be_backed_up_before_its_upgrade(tmp_path):
     assert format_of(tmp_path / "copy") == 1
     assert tags(files_in(tmp_path / "copy").values()) <= tags(live.values())
     await assert_erases_down_to(tmp_path / "copy", live)
+
+
+async def test_the_write_ahead_log_stays_short_during_a_load(tmp_path):
+    """SQLite's own checkpoint would let it reach 64 MB, and then hold a commit up to copy that."""
+    async with opened(tmp_path) as (journal, _):
+        for number in range(40):
+            await journal.write(Commit({b"record/m/%d" % number: bytes(500_000)}))
+        assert (tmp_path / f"{JOURNAL}-wal").stat().st_size < 4_000_000
+    async with opened(tmp_path) as (_, entries):
+        assert len(entries) == 40
