@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
 _BATCH_EVENTS = 8000
+_BATCHES_AHEAD = 6
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,17 @@ class Intake:
         self.consumer.seek(tp, position)
 
     async def feed(self, host: HostedShard) -> None:
-        """One batch commits while the next is applied; fetching waits for that, bounding memory."""
+        """A few batches are applied while one commits, and share the next. That bounds memory."""
         tp, consumer = self.tp, self.consumer
-        committing: asyncio.Task[Applied] | None = None
+        uncommitted: deque[asyncio.Task[Applied]] = deque()
         while True:
             records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
             for messages in _batches(records):
-                previous, committing = committing, host.spawn(host.submit(messages))
-                if previous:
-                    await previous
+                uncommitted.append(host.spawn(host.submit(messages)))
+                if len(uncommitted) > _BATCHES_AHEAD:
+                    await uncommitted.popleft()
 
     async def purge(
         self, admin: Any, host: HostedShard, journal: KafkaJournal, claim: Claim, period: float

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import repeat, takewhile
+from itertools import groupby, repeat, takewhile
 from typing import Any
 
 import msgspec
@@ -15,7 +15,7 @@ from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, read_until
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.restored import Restored
 from unlearnd.schemas.journal import RELEASE, SHARD, journal_key
-from unlearnd.schemas.outputs import Receipt, Rejection, Statement, decode_output
+from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version, decode_output
 from unlearnd.schemas.topics import FORWARDED_HEADER, ROUTE_HEADER
 from unlearnd.streams.hosting import HostedShard
 from unlearnd.workers.kafka.readback import Readback
@@ -46,7 +46,7 @@ class KafkaJournal:
         self._delays = readback.delays
         self._host = host
         self._transaction = asyncio.Lock()
-        self._versions: dict[bytes, bytes] = {}  # the latest of each model, by journal key
+        self._versions: dict[str, bytes] = {}  # the latest of each model
         self._deleted_again = 0  # how often a replica was found with records that it should lack
 
     async def restore(self) -> Restored:
@@ -64,8 +64,7 @@ class KafkaJournal:
         if time.monotonic() - started > self._delays.tombstones_kept / 2:
             # We could have read a record and then missed its tombstone.
             raise TimeoutError("the restore came too close to the journal's delete.retention.ms")
-        versions = entries.of_each_model(RELEASE)
-        self._versions = {journal_key(RELEASE, model): data for model, data in versions.items()}
+        self._versions = entries.of_each_model(RELEASE)
         return entries
 
     async def write(self, commit: Commit) -> None:
@@ -125,7 +124,7 @@ class KafkaJournal:
             ]
             placed = await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
             await self._producer.commit_transaction()
-        self._versions |= {k: v for k, v in commit.entries.items() if v and k.startswith(RELEASE)}
+        self._versions |= {o.model: data for o, data in commit.outputs if isinstance(o, Version)}
         return placed
 
     async def _send(self, batch: Any, tp: TopicPartition) -> Any:
@@ -136,14 +135,15 @@ class KafkaJournal:
 
     def _route(self, commit: Commit) -> dict[TopicPartition, Iterable[_Record]]:
         routed: dict[TopicPartition, list[_Record]] = defaultdict(list)
-        for output, data in commit.outputs:
+        for kind, outputs in groupby(commit.outputs, lambda encoded: type(encoded.output)):
             topic = self._topics.models
-            if isinstance(output, Receipt | Statement):
+            if issubclass(kind, Receipt | Statement):
                 topic = self._topics.receipts
-            elif isinstance(output, Rejection):
+            elif issubclass(kind, Rejection):
                 topic = self._topics.rejected
-            routed[self._own(topic)].append(
+            routed[self._own(topic)] += (
                 (output.model.encode() if output.model else None, data, [])
+                for output, data in outputs
             )
         for partition, received_at, message, route in commit.forwards:
             headers = [(FORWARDED_HEADER, b"%.3f" % received_at)]
@@ -154,9 +154,9 @@ class KafkaJournal:
         return {**routed, self._own(self._topics.journal): entries}
 
     def _batches(self, records: Iterable[_Record]) -> Iterator[Any]:
-        batch = self._producer.create_batch()
+        batch, now = self._producer.create_batch(), int(time.time() * 1000)
         for key, value, headers in records:
-            while batch.append(key=key, value=value, headers=headers, timestamp=None) is None:
+            while batch.append(key=key, value=value, headers=headers, timestamp=now) is None:
                 yield batch
                 batch = self._producer.create_batch()
         if batch.record_count():
