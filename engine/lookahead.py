@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import accumulate, chain, compress, count, repeat
+from itertools import accumulate, chain, compress, repeat
 
 from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
@@ -23,36 +23,41 @@ Holder = Callable[[Add | SyncRow, Route | None], Model | None]
 
 def look_ahead(
     messages: Sequence[Message],
-    may_be_plain: Callable[[Message], bool],
+    eligible: Sequence[bool],
     readers: Mapping[str, PlainReader],
     holder_of: Holder,
     take_plain: Callable[[Plain, Message], bool],
 ) -> Iterator[tuple[int, int, Decoded]]:
     """Offer what is plain to `take_plain` in its turn, and yield every event that is left.
 
-    Each comes with its message's number and its index there.
+    Each comes with its message's number and its index there. Only messages that are `eligible`
+    may hold plain events.
     """
     # An oversized message stands as one bad event, so that it is rejected in its turn.
     lists = [[b""] if message.oversized else message.events for message in messages]
     encoded = list(chain.from_iterable(lists))
-    numbers = list(chain.from_iterable(map(repeat, count(), map(len, lists))))
-    starts = list(accumulate(map(len, lists), initial=0))
-    # A lone event gains nothing from work by column.
-    eligible = [len(encoded) > 1 and may_be_plain(message) for message in messages]
+    lengths = list(map(len, lists))
+    starts = list(accumulate(lengths, initial=0))
+    chosen = list(chain.from_iterable(map(repeat, eligible, lengths)))
+    if len(encoded) == 1:  # a lone event gains nothing from work by column
+        readers = {}
+
+    def number_of(place: int) -> int:
+        return bisect_right(starts, place) - 1
 
     def decode(places: Sequence[int]) -> dict[int, Decoded]:
-        routed = [(encoded[place], messages[numbers[place]].route) for place in places]
+        routed = [(encoded[place], messages[number_of(place)].route) for place in places]
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
     for stretch in _stretches(encoded):
-        events = zip(stretch, encoded[stretch.start : stretch.stop], strict=True)
-        chosen = map(eligible.__getitem__, numbers[stretch.start : stretch.stop])
-        taken, passable = read_plain(compress(events, chosen), readers)
+        cut = slice(stretch.start, stretch.stop)
+        events = compress(zip(stretch, encoded[cut], strict=True), chosen[cut])
+        taken, passable = read_plain(events, readers)
         general = decode(sorted(set(stretch).difference(*(plain.places for plain in taken))))
         short = _by_first_place(taken, set(general).difference(passable) if general else set())
         queue = sorted([*short, *general])  # a heap of the places that have yet to take their turn
         while queue:
-            number = numbers[place := heappop(queue)]
+            number = number_of(place := heappop(queue))
             if place in general:
                 yield number, place - starts[number], general[place]
             elif not take_plain(short[place], messages[number]):  # the model has changed since

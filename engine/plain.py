@@ -11,8 +11,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import compress, repeat
+from operator import iadd
 from typing import Any, Literal
 
 import msgspec
@@ -139,8 +140,10 @@ class PlainReader:
         """None for a bad record."""
         examples = None
         if isinstance(self._learner, EncodesColumns):
-            cells = zip(*map(msgspec.structs.astuple, records), strict=True)
-            examples = self._learner.encode_columns(dict(zip(self._columns, cells, strict=True)))
+            cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
+            width = len(self._columns)
+            columns = {name: cells[place::width] for place, name in enumerate(self._columns)}
+            examples = self._learner.encode_columns(columns)
         return examples or list(map(self._example, msgspec.to_builtins(records)))
 
     def _example(self, record: dict[str, Any]) -> Any:

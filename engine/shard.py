@@ -114,13 +114,15 @@ class Shard:
         """`now` is by a clock that cannot jump ahead. No suppression ends before it says so."""
         reached: set[str] = set()
         rejections = []
-        origins = [self._advance(message, now) for message in messages]
+        offsets = self._advance(messages, now)
         take_plain = partial(self._take_plain, reached)
-        general = look_ahead(
-            messages, self._may_be_plain, self._plain_readers, self._holder_of, take_plain
-        )
+        own = None, self.partition
+        # The short way neither routes nor refuses.
+        eligible = [not (m.route or m.no_room) and m.partition in own for m in messages]
+        general = look_ahead(messages, eligible, self._plain_readers, self._holder_of, take_plain)
         for number, events in groupby(general, itemgetter(0)):
-            message, (partition, offset) = messages[number], origins[number]
+            message, offset = messages[number], offsets[number]
+            partition = self.partition if message.partition is None else message.partition
             for _, index, decoded in events:
                 data, where = message.events[index], (partition, offset, index)
                 for outcome in self._apply_event(decoded, data, message, reached, now):
@@ -158,8 +160,8 @@ class Shard:
             return self.header.position
         return self.models[name].ledger.entry.routed_to
 
-    def seek(self, partition: int, offset: int) -> None:
-        if partition == self.partition:
+    def seek(self, partition: int | None, offset: int) -> None:
+        if partition is None or partition == self.partition:
             self.header.position = offset
         else:
             self.header.added[partition] = offset
@@ -202,15 +204,18 @@ class Shard:
                 self._commit.entries[key] = self._committed[key] = data
         return self._commit.take()
 
-    def _advance(self, message: Message, now: float) -> tuple[int, int]:
-        """Move past a message. Returns its partition and its offset."""
-        partition = self.partition if message.partition is None else message.partition
-        offset = self.header.position if message.offset is None else message.offset
-        self.seek(partition, offset + 1)
-        self._received_at = min(message.received_at, now)
-        if self.header.expired_to is None:
-            self.header.expired_to = self._received_at
-        return partition, offset
+    def _advance(self, messages: Sequence[Message], now: float) -> list[int]:
+        """Move past the messages. Returns their offsets."""
+        offsets = []
+        for message in messages:
+            offset = self.header.position if message.offset is None else message.offset
+            self.seek(message.partition, offset + 1)
+            offsets.append(offset)
+        if messages:
+            self._received_at = min(messages[-1].received_at, now)
+            if self.header.expired_to is None:
+                self.header.expired_to = min(messages[0].received_at, now)
+        return offsets
 
     def _apply_event(
         self, decoded: Decoded, data: bytes, message: Message, reached: set[str], now: float
@@ -236,10 +241,6 @@ class Shard:
             outcomes.append(error.bare())
         return outcomes
 
-    def _may_be_plain(self, message: Message) -> bool:
-        """The short way neither routes nor refuses."""
-        return not (message.route or message.no_room) and self._is_own(message)
-
     def _take_plain(self, reached: set[str], plain: Plain, message: Message) -> bool:
         """False leaves it to the general way."""
         reached.add(plain.model)
@@ -251,9 +252,6 @@ class Shard:
             return model.add_if_new(plain, self._forgotten)
         return self.syncs.count_if_unchanged(plain, model)
 
-    def _is_own(self, message: Message) -> bool:
-        return message.partition in (None, self.partition)
-
     def _holder_of(self, event: Add | SyncRow, route: Route | None) -> Model | None:
         """The model here that `_route` will choose, if it chooses any."""
         if route:
@@ -263,7 +261,7 @@ class Shard:
 
     def _route(self, event: Event, data: bytes, message: Message) -> list[Model]:
         """The models here that the event is for. For any others it goes in the outbox."""
-        if not self._is_own(message):
+        if message.partition not in (None, self.partition):
             self._pass_on(event, data, message)
         elif message.route:
             return [self._part_on(message.route)]

@@ -211,15 +211,22 @@ def decode_output(data: bytes) -> Output:
 
 def _decode(data: bytes) -> Output | Ensemble:
     try:
-        found, kind = msgspec.structs.astuple(_envelopes.decode(data))
-        if found not in (RELEASE_FORMATS if kind in ("release", "ensemble") else (FORMAT,)):
-            raise UnlearndError(f"format {found} is not known to this version; upgrade unlearnd")
-        output = _outputs.decode(data)
+        try:
+            output = _outputs.decode(data)
+        except msgspec.ValidationError:  # a later format may have any shape
+            _check_format(*msgspec.structs.astuple(_envelopes.decode(data)))
+            raise
     except msgspec.DecodeError as error:
         raise UnlearndError(f"not an unlearnd output: {error}") from None
+    _check_format(output.format, output.__struct_config__.tag)
     if isinstance(output, Release | Receipt | Statement):
         vars(output)["published"] = data
     return output
+
+
+def _check_format(found: int, kind: object) -> None:
+    if found not in (RELEASE_FORMATS if kind in ("release", "ensemble") else (FORMAT,)):
+        raise UnlearndError(f"format {found} is not known to this version; upgrade unlearnd")
 
 
 def as_published(signed: Release | Receipt | Statement) -> bytes:

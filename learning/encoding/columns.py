@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise, repeat
+from io import BytesIO
+from itertools import repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -59,13 +60,12 @@ def packed_rows(entries: Sequence[Entry], rows: int) -> tuple[list[bytes], list[
     places, values, present = np.empty(shape, np.int32), np.empty(shape), np.empty(shape, np.bool_)
     for slot, entry in enumerate(entries):
         places[:, slot], values[:, slot], present[:, slot] = entry
-    ends = np.append(0, present.sum(axis=1).cumsum())
-    return _cut(places[present], ends), _cut(values[present], ends)
+    lengths = present.sum(axis=1)
+    return _cut(places[present], lengths), _cut(values[present], lengths)
 
 
-def _cut(items: NDArray[Any], ends: NDArray[np.intp]) -> list[bytes]:
-    data = items.tobytes()
-    return [data[start:end] for start, end in pairwise((ends * items.itemsize).tolist())]
+def _cut(items: NDArray[Any], lengths: NDArray[np.intp]) -> list[bytes]:
+    return list(map(BytesIO(items.tobytes()).read, (lengths * items.itemsize).tolist()))
 
 
 def _each(read: Callable[[str, Any], float], name: str, cells: Sequence[Any]) -> Numbers:
