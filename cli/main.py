@@ -1,5 +1,7 @@
 """The `unlearnd` command: finds a subcommand, and turns expected failures into one line."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -54,6 +56,14 @@ _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The process starts here."""
+        # Imports and batches make many objects that are no garbage. By default the collector would
+        # search them again and again, and once more at the exit.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

@@ -1,7 +1,6 @@
 """What the commands that keep running share: logs, as text or as JSON lines, and a clean stop."""
 
 import asyncio
-import gc
 import json
 import logging
 import signal
@@ -32,8 +31,6 @@ def run_until_stopped(work: Awaitable[bool | None]) -> bool | None:
 
 def run_service(work: Awaitable[None]) -> None:
     """As `run_until_stopped`. A bug is logged without its message, and exits with 70."""
-    # A batch has many objects and no cycles. By default they would be searched again and again.
-    gc.set_threshold(10_000)
     try:
         run_until_stopped(work)
     except UnlearndError:
