@@ -89,7 +89,7 @@ class Agenda:
                 ledger.publish(done.result, now.wall)
                 self._version_staged = True
             case WriteReceipts(receipts=early):
-                ledger.publish(early.content, early.made_at, early)
+                ledger.publish_with(early)
                 self._version_staged = True
             case Retrain():
                 for round in job.rounds:

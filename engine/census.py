@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import islice
 from operator import xor
 
-from unlearnd.engine.dataset import fingerprint, record_tag
+from unlearnd.engine.dataset import fingerprint, record_digest
 from unlearnd.schemas.errors import DamagedJournal
 from unlearnd.schemas.journal import Census
 
@@ -26,7 +26,7 @@ def revived_records(
         return suspects
 
     def digest(ids: Iterable[bytes]) -> int:
-        return reduce(xor, (fingerprint(id, record_tag(records[id])) for id in ids), 0)
+        return reduce(xor, (fingerprint(id, record_digest(records[id])) for id in ids), 0)
 
     difference = digest(records) ^ int(census.digest, 16)
     for revived in (suspects, set()):  # a mark can come back too, over a readmitted record

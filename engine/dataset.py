@@ -39,10 +39,14 @@ def encode_new(subjects: Iterable[bytes | None], values: Iterable[Any]) -> list[
     return _encoder.encode_lines(records).split(b"\n")[:-1]
 
 
-def record_tag(stored: bytes, subject: bytes | None = None) -> bytes:
-    """What a dataset keeps under a record's id: its digest, and then its subject's hash."""
+def record_digest(stored: bytes) -> bytes:
     (state := _DIGEST.copy()).update(stored)
-    return state.digest() + subject if subject else state.digest()
+    return state.digest()
+
+
+def record_tag(stored: bytes, subject: bytes | None) -> bytes:
+    """What a dataset keeps under a record's id."""
+    return record_digest(stored) + (subject or b"")
 
 
 def fingerprint(id: bytes, tag: bytes) -> int:
@@ -147,7 +151,7 @@ class Dataset:
 
     def has(self, id: bytes, stored: bytes) -> bool:
         """Whether the record is here, byte for byte."""
-        return id in self._tags and self._tags[id].startswith(record_tag(stored))
+        return id in self._tags and self._tags[id].startswith(record_digest(stored))
 
     def has_only(self, id: bytes, tag: bytes) -> bool:
         """Whether the record is here, and no other is known by its id."""

@@ -46,7 +46,7 @@ class VersionReference(NamedTuple):
 class EarlyReceipts:
     """A version's receipts, made before it is staged so that no commit has to wait for them."""
 
-    content: NoisedModel | str | None  # of the version
+    version: Encoded
     made_at: float
     after: int  # the number of the last receipt before them
     fill_in: Callable[[], list[Receipt]]  # any thread may call it

@@ -53,7 +53,7 @@ class Erasures:
     def add(self, new: PendingErasure, latest_version: int) -> None:
         """Those that wait for the same version are merged, and so are those that wait for none."""
         for old in self._unclaimed:
-            if old.version == new.version or old.version <= latest_version >= new.version:
+            if old.version == new.version or max(old.version, new.version) <= latest_version:
                 if new.since < old.since:  # every deletion comes here, and `min` is slow
                     old.since = new.since
                 if new.erase_by < old.erase_by:

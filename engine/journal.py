@@ -49,6 +49,10 @@ class Commit:
     def __bool__(self) -> bool:
         return bool(self.entries or self.outputs or self.forwards or self.unsigned)
 
+    @property
+    def documents(self) -> int:
+        return len(self.outputs) + len(self.unsigned)
+
     def put(self, key: bytes, value: msgspec.Struct) -> None:
         self.entries[key] = msgspec.json.encode(value)
 

@@ -116,7 +116,7 @@ class Ledger:
     @property
     def has_budget(self) -> bool:
         privacy = self.config.privacy
-        return privacy is None or self._spent_with(self.draft) < privacy.releases
+        return privacy is None or self._spent < privacy.releases
 
     @property
     def retired(self) -> bool:
@@ -232,30 +232,20 @@ class Ledger:
         self.open_requests = {}
         self._trigger("begin")
 
-    def early_receipts(self, content: NoisedModel | str | None, now: float) -> EarlyReceipts:
-        """Those that `publish` would issue now. Nothing changes yet."""
-        assert self.draft is not None
-        version = VersionReference.of(self._drafted_version(self.draft, content))
-        requests, after = self.draft.requests.values(), self.entry.sequence
-        fill_in = partial(self._documents.receipts, requests, after, version, now)
-        return EarlyReceipts(content, now, after, fill_in)
-
-    def publish(
-        self, content: NoisedModel | str | None, now: float, early: EarlyReceipts | None = None
-    ) -> None:
+    def publish(self, content: NoisedModel | str | None, now: float) -> None:
         """Stage the drafted version with its receipts and its cost, for one commit."""
-        draft, entry, self.draft = self.draft, self.entry, None
-        assert draft is not None
-        self._remember(version := self._drafted_version(draft, content))
-        entry.version, entry.spent = self._latest_reference.version, self._spent_with(draft)
-        entry.dropped = draft.dropped_since
-        if draft.withdrawal is None:
-            entry.released_at = now
-        self._commit.outputs.append(version)
-        self._commit.entries[journal_key(RELEASE, self._model)] = version.data
-        self.erasures.merge(entry.version)
-        self._close_requests(draft.requests, self._latest_reference, now, early)
-        self._trigger("publish")
+        self._stage(self._drafted_version(content), now, None)
+
+    def early_receipts(self, content: NoisedModel | str | None, now: float) -> EarlyReceipts:
+        """Those that `publish` would issue now. Nothing changes until `publish_with`."""
+        assert self.draft is not None
+        version, after = self._drafted_version(content), self.entry.sequence
+        requests, named = self.draft.requests.values(), VersionReference.of(version)
+        fill_in = partial(self._documents.receipts, requests, after, named, now)
+        return EarlyReceipts(version, now, after, fill_in)
+
+    def publish_with(self, early: EarlyReceipts) -> None:
+        self._stage(early.version, early.made_at, early)
 
     # Erasure
 
@@ -279,6 +269,12 @@ class Ledger:
         if self.draft:
             latest = max(latest + 1, self.draft.promised)
         return max(latest + 1, self.entry.promised)
+
+    @property
+    def _spent(self) -> int:
+        """Of the privacy budget, with the release that is being made."""
+        releasing = self.draft is not None and self.draft.withdrawal is None
+        return self.entry.spent + (releasing and self.config.privacy is not None)
 
     def _trigger(self, trigger: str) -> None:
         self.state = TRANSITIONS[trigger].get(self.state, self.state)
@@ -304,15 +300,26 @@ class Ledger:
         nothing_to_remove = self.state is State.CURRENT and not request.removed
         return self.withdrawn or (nothing_to_remove and not self._version_pending)
 
-    def _spent_with(self, draft: Draft | None) -> int:
-        spends = self.config.privacy is not None and draft is not None and draft.withdrawal is None
-        return self.entry.spent + spends
-
-    def _drafted_version(self, draft: Draft, content: NoisedModel | str | None) -> Encoded:
+    def _drafted_version(self, content: NoisedModel | str | None) -> Encoded:
+        draft = self.draft
+        assert draft is not None
         content, number = draft.withdrawal or content, max(self.entry.version + 1, draft.promised)
         assert content is not None
-        spent = self._spent_with(draft)
-        return self._documents.version(number, content, draft.records, draft.position, spent)
+        return self._documents.version(number, content, draft.records, draft.position, self._spent)
+
+    def _stage(self, version: Encoded, made_at: float, early: EarlyReceipts | None) -> None:
+        draft, entry = self.draft, self.entry
+        assert draft is not None
+        self._remember(version)
+        entry.version, entry.spent = self._latest_reference.version, self._spent
+        self.draft, entry.dropped = None, draft.dropped_since
+        if draft.withdrawal is None:
+            entry.released_at = made_at
+        self._commit.outputs.append(version)
+        self._commit.entries[journal_key(RELEASE, self._model)] = version.data
+        self.erasures.merge(entry.version)
+        self._close_requests(draft.requests, self._latest_reference, made_at, early)
+        self._trigger("publish")
 
     def _close_requests(
         self,
@@ -330,7 +337,7 @@ class Ledger:
             self._issue_receipts(requests.values(), version, made_at)
 
     def _come_next(self, early: EarlyReceipts) -> bool:
-        """Not if `resume` has skipped their numbers, or if they would pass an unsigned receipt."""
+        """Not if `resume` has skipped their numbers, or they would pass an unsigned document."""
         waiting = any(document.model == self._model for document in self._commit.unsigned)
         return early.after == self.entry.sequence and not waiting
 

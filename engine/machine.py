@@ -42,7 +42,7 @@ class Machine:
 
     def handle(self, input: Input, now: Now) -> list[Effect]:
         effects = self._accept(input, now)
-        while self._inbox and not any(agenda.overloaded for agenda in self.agendas.values()):
+        while self._inbox and not self._overloaded:
             messages, ticket = self._inbox.popleft()
             applied = self.shard.apply(messages, now.trusted)
             self._committer.once_durable(Acknowledge(ticket, applied))
@@ -55,6 +55,10 @@ class Machine:
                 effects.append(job)
             sleep = min(sleep, agenda.seconds_to_next_job(now))
         return [*effects, *self._committer.start(), WakeAfter(sleep)]
+
+    @property
+    def _overloaded(self) -> bool:
+        return self.shard.overloaded or any(agenda.overloaded for agenda in self.agendas.values())
 
     def _accept(self, input: Input, now: Now) -> list[Effect]:
         match input:

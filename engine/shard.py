@@ -54,6 +54,8 @@ from unlearnd.schemas.journal import (
 from unlearnd.schemas.outputs import Lookup, Rejection
 from unlearnd.schemas.parts import MODEL_OR_PART, whole
 
+_MOST_STAGED_DOCUMENTS = 20_000  # bounds a commit. One batch of events may take it past this.
+
 
 class Applied(NamedTuple):
     models: set[str]  # those that the events reached
@@ -190,6 +192,11 @@ class Shard:
 
     def delete_again(self, keys: Iterable[bytes]) -> None:
         self._commit.entries |= dict.fromkeys(self.deleted_among(keys))
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether further events must wait for the next commit to be taken."""
+        return self._commit.documents > _MOST_STAGED_DOCUMENTS
 
     def take_commit(self) -> Commit:
         """All that is staged, with the header and the ledgers that describe it."""

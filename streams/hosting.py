@@ -128,7 +128,8 @@ class HostedShard:
     async def _run(self, job: Job) -> None:
         done = await asyncio.to_thread(job.run, time.perf_counter)
         if isinstance(job, WriteReceipts):
-            await sign(job.receipts.made, self.shard.settings.keyring)
+            with self._watchdog.watching():
+                await sign(job.receipts.made, self.shard.settings.keyring)
         self.models[job.model].meter.record_job(job, done)
         for notice in done.notices:
             log.warning("%s: %s", job.model, notice)

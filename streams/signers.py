@@ -10,7 +10,7 @@ from unlearnd.schemas.signing import Keyring, SignsMany
 
 _LEAST_SHARE = 256  # fewer documents gain nothing from the compiled loop, or from another core
 _CORES = min(max((os.cpu_count() or 1) - 1, 1), 4)  # one is left to the event loop
-# Signing never waits for a solver's thread, nor a small commit for one large one.
+# Signing never waits for a solver's thread. The spare one lets a small commit pass a large one.
 _threads = ThreadPoolExecutor(_CORES + 1, "signer")
 _sign_many: SignsMany | None = None
 

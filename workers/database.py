@@ -49,7 +49,7 @@ class Database:
     def checkpoint_soon(self) -> None:
         """Copy the write-ahead log into the file, ahead of later work. Nothing waits for it.
 
-        Like SQLite's own checkpoints it may fail or stop short, which loses nothing.
+        Like SQLite's own checkpoints it may fail or stop short, which loses no data.
         """
         self._thread.submit(lambda: self._connection.execute("PRAGMA wal_checkpoint").fetchall())
 

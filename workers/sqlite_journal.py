@@ -97,7 +97,8 @@ class SqliteJournal:
         self.catalog.remember(outputs)
         if not (space.lacking() or self._erasing.locked()):
             await self._keep_compact(size)
-            self._keep_log_short(written)
+            if not space.lacking(written):  # or the copy could take the last of the room
+                self._keep_log_short(written)
 
     async def erase(self) -> tuple[str, ...]:
         await self._ensure_upgraded()

@@ -26,7 +26,7 @@ def publish_early(service, *meanwhile, signed=True):
     if signed:
         early.made.sign(service.keyring)
     stage(service, *meanwhile)
-    model.ledger.publish(content, service.now, early)
+    model.ledger.publish_with(early)
     service.commit()
     receipts = [encoded for encoded in service.outputs if isinstance(encoded.output, Receipt)]
     hashes = {

@@ -66,3 +66,16 @@ def test_a_start_leaves_the_counters_of_an_older_ledger_as_they_are(service):
     service.restart()
     assert json.loads(older)["served"] == 57
     assert service.entries[key] == older
+
+
+def test_events_wait_while_many_documents_wait_for_a_commit(service, monkeypatch):
+    """A deletion of nothing gets its receipt at once, so no limit on open requests counts it."""
+    monkeypatch.setattr("unlearnd.engine.shard._MOST_STAGED_DOCUMENTS", 15)
+    now = Now(service.now, service.now, 0)
+    machine = Machine(service.shard, now)
+    message = Message([json.dumps(delete("unknown")).encode()] * 10, service.now)
+    sizes = []
+    for input in [*[EventsArrived([message], None)] * 7, *[CommitDone()] * 4]:
+        effects = machine.handle(input, now)
+        sizes += [effect.documents for effect in effects if isinstance(effect, Commit)]
+    assert sizes == [10, 20, 20, 20]

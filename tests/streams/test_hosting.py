@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.events import delete
+from support.events import add, delete
 from support.memory import MemoryService
 from support.service import small_models
 from unlearnd.engine.message import Message
 from unlearnd.schemas.outputs import Receipt
+from unlearnd.streams import hosting
 from unlearnd.streams.app import Agents
 
 
@@ -19,10 +20,12 @@ class Journal:
     def __init__(self):
         self.error = None
         self.receipt = asyncio.Event()
+        self.outputs = []
 
     async def write(self, commit):
         if self.error:
             raise self.error
+        self.outputs += commit.outputs
         if any(isinstance(output, Receipt) for output, _ in commit.outputs):
             self.receipt.set()
 
@@ -55,3 +58,27 @@ async def test_a_receipt_is_signed_while_every_solver_thread_is_busy(service):
         finally:
             finished.set()
     assert journal.receipt.is_set()
+
+
+async def test_events_are_acknowledged_while_many_receipts_are_signed(service, monkeypatch):
+    service.send(*map(add, range(400)))
+    signing, may_end, sign = asyncio.Event(), asyncio.Event(), hosting.sign
+
+    async def slow_sign(commit, keyring):
+        signing.set()
+        await may_end.wait()
+        await sign(commit, keyring)
+
+    monkeypatch.setattr(hosting, "sign", slow_sign)
+    deletions = Message([json.dumps(delete(n)).encode() for n in range(300)], service.now)
+    async with asyncio.timeout(60), Agents("test") as agents:
+        service.shard.apply([deletions], service.now)
+        async with agents.host(service.shard, journal := Journal()) as host:
+            await signing.wait()
+            await host.submit([Message([json.dumps(add(999)).encode()], service.now)])
+            assert journal.outputs == []
+            may_end.set()
+            await journal.receipt.wait()
+    receipts = [encoded for encoded in journal.outputs if isinstance(encoded.output, Receipt)]
+    assert [receipt.sequence for receipt, _ in receipts] == list(range(1, 301))
+    service.keyring.public_keys.verify(receipts[-1].data)

@@ -29,7 +29,9 @@ from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
 _BATCH_EVENTS = 8000
+# A transaction's round trips stand still while a batch is applied, so several batches share one.
 _BATCHES_AHEAD = 6
+_LARGE_FETCH = 2**22  # bytes, once decompressed; such batches go one at a time
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,17 @@ class Intake:
         self.consumer.seek(tp, position)
 
     async def feed(self, host: HostedShard) -> None:
-        """A few batches are applied while one commits, and share the next. That bounds memory."""
+        """Some batches are applied while one commits. Fetching then waits, which bounds memory."""
         tp, consumer = self.tp, self.consumer
         uncommitted: deque[asyncio.Task[Applied]] = deque()
         while True:
             records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
+            large = sum(record.serialized_value_size for record in records) > _LARGE_FETCH
             for messages in _batches(records):
                 uncommitted.append(host.spawn(host.submit(messages)))
-                if len(uncommitted) > _BATCHES_AHEAD:
+                while len(uncommitted) > (1 if large else _BATCHES_AHEAD):
                     await uncommitted.popleft()
 
     async def purge(
