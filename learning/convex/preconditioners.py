@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from unlearnd.learning.convex.arrays import Array
 from unlearnd.learning.convex.expansion import blocks
@@ -70,4 +71,9 @@ def _diagonal(objective: Objective, theta: Array) -> Preconditioner:
 def regularised_inverse(hessian: Array, l2: float) -> Array:
     """(hessian + l2·I)⁻¹, with l2 raised where rounding would leave the matrix singular."""
     shift = max(l2, 1e-13 * float(np.abs(hessian).max()))
-    return np.asarray(np.linalg.inv(hessian + shift * np.eye(len(hessian))), np.float64)
+    shifted = hessian + shift * np.eye(len(hessian))
+    factor, failed = dpotrf(shifted)  # Cholesky's method takes half the time of a general one
+    if failed:  # rounding has left the matrix short of positive definite
+        return np.asarray(np.linalg.inv(shifted), np.float64)
+    root: Array = dtrtri(factor, overwrite_c=True)[0]
+    return root @ root.T

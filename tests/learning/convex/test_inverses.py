@@ -3,6 +3,7 @@ import pytest
 
 from unlearnd.learning.convex import anchor_kernels, kernels
 from unlearnd.learning.convex.inverses import FollowingInverse
+from unlearnd.learning.convex.preconditioners import regularised_inverse
 
 WIDTH, PENALTY = 40, 0.01
 
@@ -47,3 +48,11 @@ def test_the_step_for_one_row_foresees_the_residual_that_it_leaves():
     length = anchor_kernels.step_for_row(row, None, 0, pull, direction, penalty, vectors, figures)
     np.testing.assert_allclose(vectors[kernels.RESIDUAL], residual(size), atol=1e-12)
     assert length == pytest.approx(np.linalg.norm(residual(size)))
+
+
+@pytest.mark.parametrize("least", [0, -2 * PENALTY])
+def test_a_matrix_is_inverted_even_if_it_is_not_positive_definite(least):
+    axes = np.linalg.qr(np.random.default_rng(0).random((WIDTH, WIDTH)))[0]
+    hessian = axes * np.linspace(least, 1, WIDTH) @ axes.T
+    product = regularised_inverse(hessian, PENALTY) @ (hessian + PENALTY * np.eye(WIDTH))
+    np.testing.assert_allclose(product, np.eye(WIDTH), atol=1e-10)
