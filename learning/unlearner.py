@@ -106,7 +106,7 @@ class Unlearner:
 
     def delete(self, id: RecordId) -> None:
         """Unlearn a record. An unknown id changes nothing."""
-        self._model.delete(id)
+        (self._fitted or self._model).delete(id)  # the property is slow, and needed only to raise
 
     def delete_many(self, ids: Iterable[Any]) -> None:
         """Unlearn several records with one solve."""

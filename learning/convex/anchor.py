@@ -1,6 +1,7 @@
 """A quadratic model of F, which moves θ and certifies it in O(d²) for each event."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from unlearnd.learning.convex import anchor_kernels, kernels
 from unlearnd.learning.convex.arrays import Array, Columns, Matrix
 from unlearnd.learning.convex.buffers import Slots, appended, filled, moves
 from unlearnd.learning.convex.certificate import RowLimits, SeenLimits, distance_bound
+from unlearnd.learning.convex.compiling import unchecked
 from unlearnd.learning.convex.expansion import blocks
 from unlearnd.learning.convex.inverses import FollowingInverse, Inverse
 from unlearnd.learning.convex.kernels import CENTRE, GRADIENT, OFFSET, PRODUCT
@@ -36,8 +38,8 @@ _PACKED_DRIFT, _DENSE_DRIFT = 0.25, 1.0
 def _figure(name: str) -> Any:
     """An attribute that lives in the record which the kernels work on."""
     return property(
-        lambda self: float(self._record[name]),
-        lambda self, value: self._record.__setitem__(name, value),
+        lambda self: self._figures[name].item(),
+        lambda self, value: self._figures[name].fill(value),
     )
 
 
@@ -51,7 +53,7 @@ class Anchor:
     reach = _figure("reach")
     _count, _size, _residual = _figure("count"), _figure("size"), _figure("residual")
     _gradient_error, _hessian_error = _figure("gradient_error"), _figure("hessian_error")
-    _residual_error = _figure("residual_error")
+    _residual_error, _extra_steps = _figure("residual_error"), _figure("extra_steps")
 
     def __init__(self, objective: Objective, point: Array, limits: RowLimits | None) -> None:
         self._loss, self._l2 = objective.loss, objective.l2
@@ -73,7 +75,11 @@ class Anchor:
         self._note_drift(0.0, objective.X)
         self.absorb(objective.X, objective.y, +1, objective.size)
         self._follows_rows = packed and point.size > SMALL_SIDE
+        self._delete_packed: Callable[..., float] | None = None
         self._invert()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_delete_packed": None}
 
     @property
     def theta(self) -> Array:
@@ -143,7 +149,7 @@ class Anchor:
             self.remove_row(self._loss, *rows.pop(id), size, anchor, tolerance)
             return math.inf
         slot, values, columns, labels = rows.vacate(id)
-        return anchor_kernels.delete(
+        arguments = (
             slot,
             values,
             columns,
@@ -157,6 +163,11 @@ class Anchor:
             self._limits.spans,
             self._figures,
         )
+        if columns is None:
+            return anchor_kernels.delete(*arguments)
+        if self._delete_packed is None:  # checking the types would be a tenth of a deletion
+            self._delete_packed = unchecked(anchor_kernels.delete, arguments)
+        return self._delete_packed(*arguments)
 
     def remove_row(
         self,
@@ -186,7 +197,7 @@ class Anchor:
         """Move θ until its bound is below the tolerance, or steps no longer help."""
         if (bound := self._bound(tolerance)) < tolerance:
             return bound
-        if self._record["extra_steps"] > 4 * len(self._hessian_sum):  # as costly as inverting
+        if self._extra_steps > 4 * len(self._hessian_sum):  # as costly as inverting
             self._invert()
         for _ in range(_MAX_STEPS):
             before = self._residual
@@ -208,7 +219,7 @@ class Anchor:
             self._measure()
         else:
             matrices = self._vectors, self._hessian_sum, self._inverse.matrix, self._limits.spans
-            anchor_kernels.descend(tolerance, *matrices, self._figures)
+            anchor_kernels.descend(tolerance, *matrices, self._figures, False)
 
     def _allowed(self, tolerance: float) -> float:
         """The length of n·r that would take up all of the tolerance."""
@@ -304,4 +315,4 @@ class Anchor:
     def _invert(self) -> None:
         kind = FollowingInverse if self._follows_rows else Inverse
         self._inverse = kind(self._hessian_sum, self._size * self._l2)
-        self._record["extra_steps"] = 0
+        self._record["inverted_size"], self._extra_steps = self._size, 0

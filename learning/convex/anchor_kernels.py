@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from unlearnd.learning.convex.arrays import Array, Columns
 from unlearnd.learning.convex.certificate import distance_bound, largest_score
-from unlearnd.learning.convex.compiling import compiled
+from unlearnd.learning.convex.compiling import allocating, compiled
 from unlearnd.learning.convex.kernels import (
     CENTRE,
     GRADIENT,
@@ -27,6 +27,7 @@ from unlearnd.learning.convex.kernels import (
     multiply,
     score,
     slope,
+    sparse_step,
     step,
 )
 
@@ -50,6 +51,7 @@ FIGURES = np.dtype(
             *("row_gradient_error", "row_hessian_error", "row_residual_error"),  # that one row adds
             "residual",  # the length of n·r
             *("measured_size", "theta_length", "energy", "reach"),  # as of the last `measure`
+            "inverted_size",  # `size` when the inverse was made
             "extra_steps",  # that a fresh inverse would have spared
         )
     ]
@@ -145,17 +147,32 @@ def step_for_row(
 
 @compiled
 def descend(
-    tolerance: float, vectors: Array, hessian: Array, inverse: Array, spans: Array, figures: Figures
+    tolerance: float,
+    vectors: Array,
+    hessian: Array,
+    inverse: Array,
+    spans: Array,
+    figures: Figures,
+    sparse: bool,
 ) -> float:
-    """Step θ, for a scalar loss, until its bound is below the tolerance or n·r is near zero."""
+    """Step θ, for a scalar loss, until its bound is below the tolerance or n·r is near zero.
+
+    `sparse` says that most of n·r is in a few entries, as it is after a packed row has left.
+    """
     f = figures[0]
+    allowed = tolerance * f.l2 * f.size
+    scale = f.inverted_size / f.size  # H + nλI grows and shrinks about as n does
     for steps in range(_STEPS + 1):
         bound = distance_bound(*terms(figures), f.concordance * tolerance, f.l2)
-        stuck = steps > 0 and f.residual < tolerance * f.l2 * f.size / 20
+        stuck = steps > 0 and f.residual < allowed / 20
         if bound < tolerance or stuck or steps == _STEPS:
             break
         f.extra_steps += steps > 0
-        step(vectors, inverse)
+        if sparse and steps == 0:
+            left = min(allowed, f.residual) / 3  # at most, in the entries that are skipped
+            sparse_step(vectors, inverse, scale, left / math.sqrt(len(inverse)))
+        else:
+            step(vectors, inverse, scale)
         multiply(hessian, vectors[OFFSET], vectors[PRODUCT])
         measure(vectors, figures)
         if f.reach > 0:
@@ -184,10 +201,10 @@ def delete(
     move_row(values, columns, labels, last, slot)
     anchors[slot] = anchors[last]
     anchors[last] = 0
-    return descend(tolerance, vectors, hessian, inverse, spans, figures)
+    return descend(tolerance, vectors, hessian, inverse, spans, figures, columns is not None)
 
 
-@compiled
+@allocating
 def re_anchor(
     y: Array, scores: Array, anchors: Array, allowed: float, figures: Figures
 ) -> tuple[Columns, Array, float]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnd.learning.convex.arrays import Array, Columns, Matrix
-from unlearnd.learning.convex.compiling import compiled
+from unlearnd.learning.convex.compiling import allocating, compiled
 from unlearnd.learning.convex.products import entries
 from unlearnd.learning.convex.rounding import SLACK
 
@@ -77,7 +77,7 @@ class SeenLimits(RowLimits):
             self.spans = _exclusive_spans(*entries(X), self._nearest, self._largest)
 
 
-@compiled
+@allocating
 def _exclusive_spans(
     values: Array, columns: Columns | None, nearest: NDArray[np.int64], largest: Array
 ) -> Array:

@@ -55,11 +55,12 @@ class Checked(Method):
         self._single_rows = rows if scalar and isinstance(rows, DenseRows) else None
         self._owed = math.inf  # a tighter tolerance, while training has yet to meet it
         self._current = False  # whether `bound` is for the current rows
-        self._followed = range(0)  # the numbers of rows that the sums may follow; none if stale
+        # The numbers of rows that the sums may follow. Stale sums follow none.
+        self._fewest, self._most = math.inf, 0
         self._joint_releases: int | None = None  # since the secret state first saw a deletion
 
     def lose_track(self) -> None:
-        self._followed, self._current = range(0), False
+        self._fewest, self._current = math.inf, False
 
     def _train(self) -> None:
         self._start_over(np.zeros(self.shape))
@@ -68,7 +69,7 @@ class Checked(Method):
 
     def update(self, removed: Batch, added: Batch) -> None:
         self._current = False
-        if len(self.rows) not in self._followed:
+        if not self._fewest <= len(self.rows) <= self._most:
             self.lose_track()
         else:
             self._tracker.update(removed, added, self.size)
@@ -77,7 +78,7 @@ class Checked(Method):
 
     def delete(self, id: RecordId) -> None:
         rows, sums, count = self._single_rows, self._tracker.sums, len(self.rows.ids) - 1
-        if rows is None or type(sums) is not Anchor or count not in self._followed:
+        if rows is None or type(sums) is not Anchor or count < self._fewest:
             super().delete(id)
             return
         size = self.size if self.settings.privacy else count or 1
@@ -119,7 +120,7 @@ class Checked(Method):
         return self._tracker.theta
 
     def _certify(self, tolerance: float) -> None:
-        if not self._followed:
+        if self._fewest == math.inf:
             self._start_over(self._tracker.theta)
         if self._owed < tolerance:
             tolerance = self._owed
@@ -147,7 +148,7 @@ class Checked(Method):
             self._tracker = Anchored(objective, start, self._solver, self.settings.row_limits)
         else:
             self._tracker = Wide(objective, start, self._solver)
-        self._followed = range(count // 2, 2 * count + 1)
+        self._fewest, self._most = count // 2, 2 * count
         self._count_passes()
 
     def _count_passes(self) -> None:

@@ -19,16 +19,33 @@ _DIGEST = hashlib.sha256(
 
 
 def compiled(
-    function: Function, fastmath: set[str] | bool = False, inline: bool = False
+    function: Function,
+    fastmath: set[str] | bool = False,
+    inline: bool = False,
+    allocates: bool = False,
 ) -> Function:
     assert function.__module__.rpartition(".")[2] in _SOURCES
     function.__qualname__ += f"_{_DIGEST}"
-    # Left unsaid, `fastmath` would be inherited from whichever caller is compiled first.
-    jit = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
-    kernel: Any = jit(function)
+    # Left unsaid, these would be inherited from whichever caller is compiled first. `_nrt` counts
+    # the references to each array, which takes a short loop longer than its work does.
+    options: dict[str, Any] = {"fastmath": fastmath, "forceinline": inline, "_nrt": allocates}
+    kernel: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         kernel.enable_caching()
     return cast(Function, kernel)
+
+
+def allocating(function: Function) -> Function:
+    """For a loop that makes arrays. The others do not compile if they try to."""
+    return compiled(function, allocates=True)
+
+
+def unchecked(kernel: Function, arguments: tuple[Any, ...]) -> Function:
+    """The kernel for arguments like these, without Numba's look at their types in each call.
+
+    Arguments of any other type would crash it. It cannot be pickled.
+    """
+    return cast(Function, cast(Any, kernel).compile(tuple(map(numba.typeof, arguments))))
 
 
 def in_any_order(function: Function) -> Function:

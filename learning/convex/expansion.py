@@ -29,7 +29,7 @@ class Expansion:
         length = float(np.linalg.norm(self.point))
         for block, labels in blocks(X, y):
             scores = np.asfortranarray(scores_of(block, self.point))  # softmax sums it faster
-            self._loss_sum += sign * float(self._loss.value(scores, labels).sum())
+            self._loss_sum += sign * self._loss.total(scores, labels)
             slopes = self._loss.slope(scores, labels)
             self._gradient_sum += sign * summed_gradient(block, slopes)
             terms, pull = score_depth(score_terms(block)), float(np.abs(slopes).sum())

@@ -24,7 +24,7 @@ class Inverse:
 
     def step(self, vectors: Array) -> None:
         """D ← D − (H + nλI)⁻¹·nr."""
-        kernels.step(vectors, self.matrix)
+        kernels.step(vectors, self.matrix, 1.0)
 
 
 class FollowingInverse(Inverse):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from unlearnd.learning.convex.arrays import Array, Columns
-from unlearnd.learning.convex.compiling import compiled, in_any_order, inlined
+from unlearnd.learning.convex.compiling import allocating, compiled, in_any_order, inlined
 from unlearnd.learning.convex.exponential import exp
 
 LOGISTIC, RIDGE, HUBER = range(3)
@@ -18,7 +18,9 @@ LOGISTIC, RIDGE, HUBER = range(3)
 BLOCK_ROWS, BLOCK_COLUMNS = 1024, 64
 # So many rows stay in the cache between the loops of a pass.
 _CACHED_DENSE_ROWS, _CACHED_PACKED_ROWS = BLOCK_ROWS // 16, BLOCK_ROWS // 4
-_ONE = np.uint64(1)  # an index that stays unsigned needs no test for a negative one
+_FACTORS = 512  # of at most 2 each, whose product cannot overflow
+# An index that stays unsigned needs no test for a negative one.
+_ONE, _TWO, _THREE = map(np.uint64, (1, 2, 3))
 # The lines of `vectors`: g, D, G, n·r, and room for a product with a matrix.
 CENTRE, OFFSET, GRADIENT, RESIDUAL, PRODUCT = range(5)
 
@@ -38,7 +40,7 @@ def curvature(loss: int, width: float, score: float, y: float) -> float:
     return 1.0 if loss == RIDGE else math.pow(math.hypot(1, (score - y) / width), -3.0)
 
 
-@compiled
+@allocating
 def slopes(loss: int, width: float, scores: Array, y: Array) -> Array:
     result = np.empty(len(y))
     for i in range(len(y)):
@@ -46,12 +48,25 @@ def slopes(loss: int, width: float, scores: Array, y: Array) -> Array:
     return result
 
 
-@compiled
+@allocating
 def curvatures(loss: int, width: float, scores: Array, y: Array) -> Array:
     result = np.empty(len(y))
     for i in range(len(y)):
         result[i] = curvature(loss, width, scores[i], y[i])
     return result
+
+
+@in_any_order
+def logistic_sum(scores: Array, y: Array) -> float:
+    """Σ ln(1 + eˢ) − y·s. The logarithm is slow, so many rows share that of their product."""
+    total = 0.0
+    for start in range(0, len(y), _FACTORS):
+        product, linear = 1.0, 0.0
+        for i in range(np.uint64(start), np.uint64(min(start + _FACTORS, len(y)))):
+            product *= 1 + exp(-abs(scores[i]))
+            linear += (scores[i] if scores[i] > 0 else 0.0) - y[i] * scores[i]
+        total += math.log(product) + linear
+    return total
 
 
 @in_any_order
@@ -70,7 +85,7 @@ def _block_score(values: Array, i: int, start: int, vector: Array) -> float:
     return total
 
 
-@compiled
+@inlined
 def score(values: Array, columns: Columns | None, i: int, vector: Array) -> float:
     total = 0.0
     if columns is None:
@@ -82,7 +97,7 @@ def score(values: Array, columns: Columns | None, i: int, vector: Array) -> floa
     return total
 
 
-@compiled
+@inlined
 def add_row(factor: float, values: Array, columns: Columns | None, i: int, vector: Array) -> None:
     for k in range(values.shape[1]):
         if columns is None:
@@ -91,7 +106,7 @@ def add_row(factor: float, values: Array, columns: Columns | None, i: int, vecto
             vector[columns[i, k]] += factor * values[i, k]
 
 
-@compiled
+@inlined
 def add_outer(weight: float, values: Array, columns: Columns | None, i: int, matrix: Array) -> None:
     for j in range(values.shape[1]):
         if values[i, j] != 0:
@@ -141,13 +156,24 @@ def multiply(matrix: Array, vector: Array, product: Array) -> None:
 
 
 @compiled
-def step(vectors: Array, inverse: Array) -> None:
+def step(vectors: Array, inverse: Array, scale: float) -> None:
+    """D ← D − scale·inverse·nr."""
     multiply(inverse, vectors[RESIDUAL], vectors[PRODUCT])
     for j in range(len(inverse)):
-        vectors[OFFSET, j] -= vectors[PRODUCT, j]
+        vectors[OFFSET, j] -= scale * vectors[PRODUCT, j]
 
 
-@compiled
+@inlined
+def sparse_step(vectors: Array, inverse: Array, scale: float, negligible: float) -> None:
+    """`step` for the larger entries of n·r alone. It reads only their lines of the inverse."""
+    for line in range(len(inverse)):
+        if abs(vectors[RESIDUAL, line]) > negligible:
+            factor = scale * vectors[RESIDUAL, line]
+            for j in range(len(inverse)):
+                vectors[OFFSET, j] -= factor * inverse[line, j]
+
+
+@allocating
 def sum_gradients(
     loss: int,
     width: float,
@@ -158,7 +184,7 @@ def sum_gradients(
     scores: Array,
 ) -> tuple[Array, float]:
     """Σ∇ℓ and Σ|slope| at the point, and each row's score, with one read of the rows."""
-    blocks, total, pull = np.zeros((4, len(point))), np.zeros_like(point), 0.0
+    block, total, pull = np.zeros_like(point), np.zeros_like(point), 0.0
     cached = _CACHED_DENSE_ROWS if columns is None else _CACHED_PACKED_ROWS
     for start in range(0, len(y), cached):
         end = min(start + cached, len(y))
@@ -166,35 +192,12 @@ def sum_gradients(
         for i in range(np.uint64(start), np.uint64(end)):
             scores[i] = score(values, columns, i, point)
         weights = slopes(loss, width, scores[start:end], y[start:end])
-        _add_rows(weights, values, columns, start, blocks)
+        for i in range(np.uint64(start), np.uint64(end)):
+            add_row(weights[i - np.uint64(start)], values, columns, i, block)
         pull += _sum_of_sizes(weights)
         if end % BLOCK_ROWS == 0 or end == len(y):
-            for line in range(1, 4):
-                _end_block(blocks[line], blocks[0])
-            _end_block(blocks[0], total)
+            _end_block(block, total)
     return total, pull
-
-
-@compiled
-def _add_rows(
-    weights: Array, values: Array, columns: Columns | None, start: int, sums: Array
-) -> None:
-    """Packed rows go to four sums in turn, since each addition to an entry waits for the last."""
-    fours = 0
-    if columns is not None:
-        fours = len(weights) - len(weights) % 4
-        for n in range(0, fours, 4):
-            a, b, c, d = weights[n], weights[n + 1], weights[n + 2], weights[n + 3]
-            i = np.uint64(start + n)
-            j, m, p = i + _ONE, i + np.uint64(2), i + np.uint64(3)
-            for k in range(values.shape[1]):
-                sums[0, columns[i, k]] += a * values[i, k]
-                sums[1, columns[j, k]] += b * values[j, k]
-                sums[2, columns[m, k]] += c * values[m, k]
-                sums[3, columns[p, k]] += d * values[p, k]
-    first = sums[0]
-    for n in range(fours, len(weights)):
-        add_row(weights[n], values, columns, start + n, first)
 
 
 @in_any_order
@@ -221,7 +224,7 @@ def score_rows(
                 start = end
 
 
-@compiled
+@allocating
 def sum_rows(
     values: Array, columns: Columns, starts: Columns, weights: Array, total: Array
 ) -> None:
@@ -236,7 +239,7 @@ def sum_rows(
         _end_block(block.ravel(), total.ravel())
 
 
-@compiled
+@allocating
 def half_gram(
     values: Array, columns: Columns, starts: Columns, rows: Columns, weights: Array, half: Array
 ) -> None:
@@ -248,18 +251,22 @@ def half_gram(
             first, end = np.uint64(starts[i]), np.uint64(starts[i + _ONE])
             while end > first and values[end - _ONE] == 0:
                 end -= _ONE
-            j = first + ((end - first) & _ONE)
-            if j > first:
-                block[columns[first], columns[first]] += weight * values[first] * values[first]
-            while j < end:  # two lines at a time share their reads
-                line, factor = columns[j], weight * values[j]
-                next_line, next_factor = columns[j + _ONE], weight * values[j + _ONE]
+            threes = first + (end - first) % _THREE
+            for j in range(first, threes):
+                for k in range(first, j + _ONE):
+                    block[columns[j], columns[k]] += weight * values[j] * values[k]
+            for j in range(threes, end, _THREE):  # three lines at a time share their reads
+                a, b, c = columns[j], columns[j + _ONE], columns[j + _TWO]
+                va, vb, vc = values[j], values[j + _ONE], values[j + _TWO]
+                wa, wb, wc = weight * va, weight * vb, weight * vc
                 for k in range(first, j + _ONE):
                     column, value = columns[k], values[k]
-                    block[line, column] += factor * value
-                    block[next_line, column] += next_factor * value
-                block[next_line, next_line] += next_factor * values[j + _ONE]
-                j += _ONE + _ONE
+                    block[a, column] += wa * value
+                    block[b, column] += wb * value
+                    block[c, column] += wc * value
+                block[b, b] += wb * vb
+                block[c, b] += wc * vb
+                block[c, c] += wc * vc
         _end_block(block.ravel(), half.ravel())
 
 

@@ -40,6 +40,9 @@ class Loss(ABC):
     @abstractmethod
     def value(self, scores: Array, y: Array) -> Array: ...
 
+    def total(self, scores: Array, y: Array) -> float:
+        return float(self.value(scores, y).sum())
+
     @abstractmethod
     def slope(self, scores: Array, y: Array) -> Array:
         """The first derivatives by the scores, so the summed gradient is `slope.T @ X`."""
@@ -97,6 +100,9 @@ class Logistic(ScalarLoss):
     def value(self, scores: Array, y: Array) -> Array:
         losses: Array = np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - y * scores
         return losses
+
+    def total(self, scores: Array, y: Array) -> float:
+        return kernels.logistic_sum(scores, y)
 
 
 class Softmax(Loss):

@@ -86,7 +86,7 @@ class ConvexModel:
         self.retrain()
 
     def delete(self, id: RecordId) -> None:
-        if id in self.rows:
+        if id in self.rows.slots:
             self._release = None
             self.method.delete(id)
 

@@ -50,7 +50,7 @@ class Rows(ABC):
     def __init__(self, width: int) -> None:
         self.width = width
         self.ids: list[RecordId] = []
-        self._slots: dict[RecordId, int] = {}
+        self.slots: dict[RecordId, int] = {}  # the inverse of `ids`
         self._labels = np.zeros(0)
         self.nothing = Batch((), np.zeros((0, width)), np.zeros(0))
 
@@ -58,7 +58,7 @@ class Rows(ABC):
         return len(self.ids)
 
     def __contains__(self, id: RecordId) -> bool:
-        return id in self._slots
+        return id in self.slots
 
     @property
     @abstractmethod
@@ -70,7 +70,7 @@ class Rows(ABC):
 
     def held(self, ids: Iterable[RecordId]) -> list[RecordId]:
         """Those of the ids that are here, each once."""
-        return list(dict.fromkeys(filter(self._slots.__contains__, ids)))
+        return list(dict.fromkeys(filter(self.slots.__contains__, ids)))
 
     def take(self, ids: Sequence[RecordId]) -> Batch:
         """A copy of these records."""
@@ -90,7 +90,7 @@ class Rows(ABC):
         start, end = len(self), len(self) + len(batch.ids)
         self._append(batch.X)
         self._labels = appended(self._labels, start, batch.y)
-        self._slots.update(zip(batch.ids, range(start, end), strict=True))
+        self.slots.update(zip(batch.ids, range(start, end), strict=True))
         self.ids.extend(batch.ids)
 
     def remove(self, ids: Sequence[RecordId]) -> Removed:
@@ -102,30 +102,30 @@ class Rows(ABC):
         self._drop(slots, gaps, fillers)
         self._labels = filled(self._labels, len(self), end, gaps, fillers)
         for id in ids:
-            del self._slots[id]
+            del self.slots[id]
         for gap, filler in zip(gaps.tolist(), fillers.tolist(), strict=True):
             self.ids[gap] = self.ids[filler]
-            self._slots[self.ids[gap]] = gap
+            self.slots[self.ids[gap]] = gap
         del self.ids[end:]
         return removed
 
     def sort(self) -> None:
         """Order the rows by id, so that sums over them round alike whatever their history."""
-        arrived = list(self._slots)  # still in order, if rows have only left since the last sort
+        arrived = list(self.slots)  # still in order, if rows have only left since the last sort
         try:
             ids = in_order(arrived)
         except TypeError:  # ids of several types
             ids = sorted(arrived, key=repr)
         if ids != self.ids:
-            slots = self._slots.values()
+            slots = self.slots.values()
             order = np.fromiter(slots, np.intp, len(ids)) if ids == arrived else self.find(ids)
             self._reorder(order)
             self._labels = gathered(self._labels, order)
             self.ids = ids
-            self._slots = dict(zip(in_turns(ids), range(len(ids)), strict=True))
+            self.slots = dict(zip(in_turns(ids), range(len(ids)), strict=True))
 
     def find(self, ids: Sequence[RecordId]) -> Slots:
-        return np.fromiter(map(self._slots.__getitem__, in_turns(ids)), np.intp, len(ids))
+        return np.fromiter(map(self.slots.__getitem__, in_turns(ids)), np.intp, len(ids))
 
     @abstractmethod
     def _read(self, slots: Slots) -> Matrix: ...
@@ -166,9 +166,9 @@ class DenseRows(Rows):
         if (count := len(ids)) % 64 == 0:
             self._labels = resized(self._labels, count, count)
             self._rebuffer(resized, count, count)
-        slot, filler = self._slots.pop(id), ids.pop()
+        slot, filler = self.slots.pop(id), ids.pop()
         if slot != count - 1:
-            ids[slot], self._slots[filler] = filler, slot
+            ids[slot], self.slots[filler] = filler, slot
         return slot, self._values, self._columns, self._labels
 
     def make_room(self, count: int) -> None:

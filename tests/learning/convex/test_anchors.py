@@ -11,6 +11,7 @@ from unlearnd.learning import Unlearner
 from unlearnd.learning.convex import kernels
 from unlearnd.learning.convex.anchor import Anchor
 from unlearnd.learning.convex.certificate import SeenLimits
+from unlearnd.learning.convex.products import gram
 from unlearnd.learning.convex.rows import Batch, PackedRows
 from unlearnd.learning.convex.solvers import Solver
 
@@ -115,6 +116,13 @@ def test_a_copy_goes_on_as_its_original_would():
     assert_certified_through_more_changes(copy.deepcopy(Unlearner(l2=1e-3).fit(X, y)), X, y)
 
 
+def test_so_does_a_copy_that_is_made_after_a_deletion():
+    X, y = one_hot("logistic", 1500)
+    unlearner = Unlearner(l2=1e-3).fit(X, y)
+    unlearner.delete(0)
+    assert_certified_through_more_changes(copy.deepcopy(unlearner), X, y)
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "work"),
     [
@@ -141,3 +149,22 @@ def test_a_sparse_row_with_a_column_past_its_width_is_refused():
     unlearner = Unlearner().fit(*one_hot("logistic", 50))
     with pytest.raises(ValueError, match="must be < 32"):
         unlearner.add("a", sparse.csr_array(([0.5], [32], [0, 1]), (1, 32)), 1)
+
+
+@pytest.mark.parametrize("length", range(1, 9))
+def test_a_gram_of_packed_rows_is_the_dense_one(length):
+    random, rows = np.random.default_rng(length), PackedRows(24, length)
+    X = random.permuted(random.random((50, 24)) * (np.arange(24) < length), axis=1)
+    X[random.random(X.shape) < 0.2] = 0
+    rows.add(Batch(range(50), X, np.ones(50)))
+    weights = random.random(50)
+    assert gram(rows.X, weights) == pytest.approx(X.T * weights @ X, rel=1e-13)
+
+
+def test_a_sparse_step_skips_only_the_negligible_entries():
+    random = np.random.default_rng(0)
+    half, vectors = random.random((9, 9)), random.normal(size=(5, 9))
+    large = vectors[kernels.RESIDUAL] * (np.abs(vectors[kernels.RESIDUAL]) > 0.5)
+    expected = vectors[kernels.OFFSET] - 1.1 * (half + half.T) @ large
+    kernels.sparse_step(vectors, half + half.T, 1.1, 0.5)
+    assert vectors[kernels.OFFSET] == pytest.approx(expected)

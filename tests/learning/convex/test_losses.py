@@ -66,3 +66,11 @@ def test_no_record_exceeds_the_constants(loss, sample):
         reach = loss.reach(x @ step.T)[0]
         assert reach <= loss.concordance * np.linalg.norm(step)
         assert np.linalg.eigvalsh(np.exp(reach) * before - after)[0] > -1e-12 * np.exp(reach)
+
+
+@pytest.mark.parametrize("spread", [0, 1, 1000])
+@pytest.mark.parametrize("count", [0, 1, 5000])
+def test_the_logistic_total_is_the_sum_of_the_values(spread, count):
+    random, loss = np.random.default_rng(0), build_loss("logistic")
+    scores, y = random.normal(0, spread, count), random.integers(2, size=count) * 1.0
+    assert loss.total(scores, y) == pytest.approx(loss.value(scores, y).sum(), rel=1e-14, abs=1e-15)
