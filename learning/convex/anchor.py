@@ -83,7 +83,8 @@ class Anchor:
 
     @property
     def theta(self) -> Array:
-        return np.asarray(self._vectors[CENTRE] + self._vectors[OFFSET]).reshape(self._shape)
+        theta: Array = self._vectors[CENTRE] + self._vectors[OFFSET]
+        return theta if len(self._shape) == 1 else theta.reshape(self._shape)
 
     @property
     def centre(self) -> Array:

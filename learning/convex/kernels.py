@@ -77,6 +77,14 @@ def dot(left: Array, right: Array) -> float:
     return total
 
 
+@compiled
+def round_in_place(numbers: Array, decimals: int) -> None:
+    """As `np.round` does, but with no −0.0."""
+    scale = 10.0**decimals
+    for j in range(len(numbers)):
+        numbers[j] = np.rint(numbers[j] * scale) / scale + 0.0
+
+
 @in_any_order
 def _block_score(values: Array, i: int, start: int, vector: Array) -> float:
     total = 0.0

@@ -69,6 +69,10 @@ class Noise:
     """A source of Gaussian noise. A seed makes it predictable, which voids every guarantee."""
 
     def __init__(self, seed: int | None = None, private: bool = False) -> None:
+        # Not at the top, since commands that only price noise should not wait for Numba.
+        from unlearnd.learning.convex.kernels import round_in_place
+
+        self._round = round_in_place
         self._perturb: Callable[[Array, float], Array]
         if seed is not None:
             self._perturb = np.random.default_rng(seed).normal
@@ -80,12 +84,14 @@ class Noise:
     def add(self, theta: Array, sigma: float) -> Array:
         """A noised copy, on a decimal grid that hides the low bits and keeps releases short."""
         decimals = max(6, math.ceil(3 - math.log10(sigma)))
-        return self._perturb(theta, sigma).round(decimals) + 0.0  # no −0.0
+        noised = self._perturb(theta.ravel(), sigma)
+        self._round(noised, decimals)
+        return noised.reshape(theta.shape)
 
 
 def _system_gaussian(theta: Array, sigma: float) -> Array:
     """Inverse-CDF sampling from the operating system, so no generator state can replay it."""
-    signed = np.frombuffer(os.urandom(8 * theta.size), np.int64).reshape(theta.shape) + 0.5
+    signed = np.frombuffer(os.urandom(8 * theta.size), np.int64) + 0.5
     # Both tails come from probabilities near 0, where float64 keeps all of the random bits.
     noise: Array = np.copysign(ndtri(np.abs(signed) * 2.0**-64), signed)
     return theta + sigma * noise
@@ -102,6 +108,6 @@ def _load_opendp() -> Callable[[Array, float], Array]:
 
     def perturb(theta: Array, sigma: float) -> Array:
         gaussian = measurements.make_gaussian(vectors, metrics.l2_distance(T=float), sigma)
-        return np.array(gaussian(theta.ravel().tolist()), np.float64).reshape(theta.shape)
+        return np.array(gaussian(theta.tolist()), np.float64)
 
     return perturb

@@ -51,6 +51,7 @@ class Rows(ABC):
         self.width = width
         self.ids: list[RecordId] = []
         self.slots: dict[RecordId, int] = {}  # the inverse of `ids`
+        self._keys_in_order = False  # those of `slots`. A deletion keeps their order.
         self._labels = np.zeros(0)
         self.nothing = Batch((), np.zeros((0, width)), np.zeros(0))
 
@@ -88,6 +89,7 @@ class Rows(ABC):
     def add(self, batch: Batch) -> None:
         """Append records whose ids are new."""
         start, end = len(self), len(self) + len(batch.ids)
+        self._keys_in_order = False
         self._append(batch.X)
         self._labels = appended(self._labels, start, batch.y)
         self.slots.update(zip(batch.ids, range(start, end), strict=True))
@@ -111,11 +113,11 @@ class Rows(ABC):
 
     def sort(self) -> None:
         """Order the rows by id, so that sums over them round alike whatever their history."""
-        arrived = list(self.slots)  # still in order, if rows have only left since the last sort
+        arrived, comparable = list(self.slots), True
         try:
-            ids = in_order(arrived)
-        except TypeError:  # ids of several types
-            ids = sorted(arrived, key=repr)
+            ids = arrived if self._keys_in_order else in_order(arrived)
+        except TypeError:  # ids of several types, whose order may change once one type has left
+            ids, comparable = sorted(arrived, key=repr), False
         if ids != self.ids:
             slots = self.slots.values()
             order = np.fromiter(slots, np.intp, len(ids)) if ids == arrived else self.find(ids)
@@ -123,6 +125,7 @@ class Rows(ABC):
             self._labels = gathered(self._labels, order)
             self.ids = ids
             self.slots = dict(zip(in_turns(ids), range(len(ids)), strict=True))
+            self._keys_in_order = comparable
 
     def find(self, ids: Sequence[RecordId]) -> Slots:
         return np.fromiter(map(self.slots.__getitem__, in_turns(ids)), np.intp, len(ids))

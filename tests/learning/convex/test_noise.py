@@ -74,3 +74,13 @@ def test_private_noise_names_its_extra(monkeypatch):
     Noise()
     with pytest.raises(ConfigError, match=r"unlearnd\[private\]"):
         Noise(private=True)
+
+
+def test_seeded_noise_is_numpys_on_the_grid_and_has_no_negative_zero():
+    theta = np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    assert np.array_equal(
+        Noise(0).add(theta, 0.1), np.random.default_rng(0).normal(theta, 0.1).round(6)
+    )
+    noised = Noise(0).add(np.zeros(100_000), 1e-3)
+    assert (noised == 0).any()
+    assert not np.signbit(noised[noised == 0]).any()

@@ -91,3 +91,12 @@ def test_buffers_stay_in_proportion_to_the_rows(store):
         remove(rows, [id])
     each = 30 * 8 if store is DenseRows else 10 * 12
     assert sum(buffer.nbytes for buffer in buffers(rows)) < 200 * 2 * (each + 24)
+
+
+def test_an_id_of_another_type_leaves_no_trace_in_the_order():
+    rows = DenseRows(1)
+    rows.add(Batch([9, "a", 10, 2], np.zeros((4, 1)), np.zeros(4)))
+    rows.sort()
+    rows.pop("a")
+    rows.sort()
+    assert rows.ids == [2, 9, 10]
