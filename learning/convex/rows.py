@@ -118,14 +118,16 @@ class Rows(ABC):
             ids = arrived if self._keys_in_order else in_order(arrived)
         except TypeError:  # ids of several types, whose order may change once one type has left
             ids, comparable = sorted(arrived, key=repr), False
-        if ids != self.ids:
-            slots = self.slots.values()
-            order = np.fromiter(slots, np.intp, len(ids)) if ids == arrived else self.find(ids)
-            self._reorder(order)
-            self._labels = gathered(self._labels, order)
-            self.ids = ids
-            self.slots = dict(zip(in_turns(ids), range(len(ids)), strict=True))
-            self._keys_in_order = comparable
+        if ids == self.ids:
+            return
+        slots = self.slots.values()
+        order = np.fromiter(slots, np.intp, len(ids)) if ids is arrived else self.find(ids)
+        self._reorder(order)
+        self._labels = gathered(self._labels, order)
+        if ids is not arrived:  # keys that are in order stay, which is several times quicker
+            self.slots = {}
+        self.slots.update(zip(in_turns(ids), range(len(ids)), strict=True))
+        self.ids, self._keys_in_order = ids, comparable
 
     def find(self, ids: Sequence[RecordId]) -> Slots:
         return np.fromiter(map(self.slots.__getitem__, in_turns(ids)), np.intp, len(ids))
