@@ -42,7 +42,7 @@ PRAGMA wal_autocheckpoint = 16384;
 PRAGMA busy_timeout = 100;
 """
 _ROOM_FOR_A_STEP = SMALL_COMMIT + 3 * STEP_BYTES  # old pages and new in the log, new in the file
-_LONG_LOG = 2**21
+_LONG_LOG = 2**21  # bytes; a commit may have to wait for a checkpoint of about so many
 _READER = "another process, such as a backup, is reading the journal"
 
 
