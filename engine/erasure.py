@@ -52,14 +52,11 @@ class Erasures:
 
     def add(self, new: PendingErasure, latest_version: int) -> None:
         """Those that wait for the same version are merged, and so are those that wait for none."""
-        for old in self._unclaimed:
-            if old.version == new.version or max(old.version, new.version) <= latest_version:
-                if new.since < old.since:  # every deletion comes here, and `min` is slow
-                    old.since = new.since
-                if new.erase_by < old.erase_by:
-                    old.erase_by = new.erase_by
-                if new.sequence > old.sequence:
-                    old.sequence = new.sequence
+        for erasure in self._unclaimed:
+            if max(erasure.version, latest_version) == max(new.version, latest_version):
+                erasure.since = min(erasure.since, new.since)
+                erasure.erase_by = min(erasure.erase_by, new.erase_by)
+                erasure.sequence = max(erasure.sequence, new.sequence)
                 return
         self._unclaimed.append(new)
 

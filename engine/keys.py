@@ -62,17 +62,14 @@ class Hasher:
         """
         if upgraded:
             return self.with_guesses(key, former)
-        if isinstance(key, int) or (isinstance(key, str) and self._plain_text(key)):
+        if self._is_plain(key):
             return Hashed(self._digest(str(key)))
         return self._hashed(key, canonical(key, self._ignore_case))
 
     def of_plain(self, keys: Iterable[int | str | None]) -> list[bytes | None]:
         """The hash of each key that is plainly canonical as typed, and None for any other."""
-        is_plain = self._plain_text
-        return self._digest.of_ascii(
-            b"%d" % key if isinstance(key, int) else key.encode() if key and is_plain(key) else None
-            for key in keys
-        )
+        names = (str(key).encode() if self._is_plain(key) else None for key in keys)
+        return self._digest.of_ascii(names)
 
     def with_guesses(self, key: Key, former: Key | None = None) -> Hashed:
         """Also tries `former` and the key in capitals, under which format 1 may have stored it."""
@@ -83,6 +80,9 @@ class Hasher:
         if former is None:
             return hashed
         return Hashed(hashed.target, hashed.aliases, self._digest(as_typed(former)))
+
+    def _is_plain(self, key: Key | None) -> bool:
+        return isinstance(key, int) or (isinstance(key, str) and self._plain_text(key) is not None)
 
     def _hashed(self, key: Key, text: str, *guesses: str) -> Hashed:
         if (typed := as_typed(key)) == text and not guesses:

@@ -23,9 +23,7 @@ class NewRecords(NamedTuple):
 
     def split_at(self, barriers: Iterable[int]) -> Iterator["NewRecords"]:
         """Into runs that have none of these places within them."""
-        if not (cuts := {bisect(self.places, barrier) for barrier in barriers}):
-            yield self
-            return
+        cuts = (bisect(self.places, barrier) for barrier in barriers)
         for start, stop in pairwise(sorted({0, *cuts, len(self.places)})):
             columns: list[Any] = [column[start:stop] for column in self[1:]]
             yield NewRecords(self.model, *columns)

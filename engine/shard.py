@@ -118,9 +118,8 @@ class Shard:
         rejections = []
         offsets = self._advance(messages, now)
         take_plain = partial(self._take_plain, reached)
-        own = None, self.partition
         # The short way neither routes nor refuses.
-        eligible = [not (m.route or m.no_room) and m.partition in own for m in messages]
+        eligible = [not (m.route or m.no_room) and self._is_own(m) for m in messages]
         general = look_ahead(messages, eligible, self._plain_readers, self._holder_of, take_plain)
         for number, events in groupby(general, itemgetter(0)):
             message, offset = messages[number], offsets[number]
@@ -259,6 +258,9 @@ class Shard:
             return model.add_if_new(plain, self._forgotten)
         return self.syncs.count_if_unchanged(plain, model)
 
+    def _is_own(self, message: Message) -> bool:
+        return message.partition in (None, self.partition)
+
     def _holder_of(self, event: Add | SyncRow, route: Route | None) -> Model | None:
         """The model here that `_route` will choose, if it chooses any."""
         if route:
@@ -268,7 +270,7 @@ class Shard:
 
     def _route(self, event: Event, data: bytes, message: Message) -> list[Model]:
         """The models here that the event is for. For any others it goes in the outbox."""
-        if message.partition not in (None, self.partition):
+        if not self._is_own(message):
             self._pass_on(event, data, message)
         elif message.route:
             return [self._part_on(message.route)]

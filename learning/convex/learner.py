@@ -110,8 +110,7 @@ class ConvexLearner:
     def _notice_one_class(self) -> None:
         y = self.model.rows.y
         # The first few labels nearly always settle it, and spare a pass over the rest.
-        first = y[:16].tolist()
-        alike = bool(first) and first.count(first[0]) == len(first) and bool((y == y[0]).all())
+        alike = len(set(y[:16].tolist())) == 1 and bool((y == y[0]).all())
         if alike and not self._had_one_class and self._config.label.classes:
             self.model.method.notices.append(
                 "all records have the same class, so the model cannot tell classes apart yet"

@@ -55,9 +55,7 @@ class ConvexModel:
 
     def change(self, deleted: Iterable[RecordId], added: Batch) -> None:
         """Delete some records, and add or replace others. Unknown ids change nothing."""
-        leaving = [*deleted, *added.ids]
-        if len(leaving) != 1 or added.ids:  # `delete` makes its own check
-            leaving = self.rows.held(leaving)
+        leaving = self.rows.held([*deleted, *added.ids])
         if not added.ids and len(leaving) <= 1:
             for id in leaving:
                 self.delete(id)

@@ -69,10 +69,6 @@ class Noise:
     """A source of Gaussian noise. A seed makes it predictable, which voids every guarantee."""
 
     def __init__(self, seed: int | None = None, private: bool = False) -> None:
-        # Not at the top, since commands that only price noise should not wait for Numba.
-        from unlearnd.learning.convex.kernels import round_in_place
-
-        self._round = round_in_place
         self._perturb: Callable[[Array, float], Array]
         if seed is not None:
             self._perturb = np.random.default_rng(seed).normal
@@ -83,9 +79,12 @@ class Noise:
 
     def add(self, theta: Array, sigma: float) -> Array:
         """A noised copy, on a decimal grid that hides the low bits and keeps releases short."""
+        # Not at the top, since commands that only price noise should not wait for Numba.
+        from unlearnd.learning.convex.kernels import round_in_place
+
         decimals = max(6, math.ceil(3 - math.log10(sigma)))
         noised = self._perturb(theta.ravel(), sigma)
-        self._round(noised, decimals)
+        round_in_place(noised, decimals)
         return noised.reshape(theta.shape)
 
 

@@ -132,7 +132,7 @@ class Encoder:
         return array("i", columns).tobytes(), array("d", values).tobytes()
 
     def _by_column(self, columns: Mapping[str, Sequence[Any]]) -> list[Example]:
-        labels = self._labels.read_all(columns[self.label.column])
+        labels = list(map(self._labels.read, columns[self.label.column]))
         own = {name: encode(columns[name]) for name, encode in self._column_encoders.items()}
         crosses = [
             crossed(block, own[first], own[second])

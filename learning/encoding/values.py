@@ -94,14 +94,6 @@ class Labels:
             raise
         return place
 
-    def read_all(self, values: Sequence[Any]) -> list[float]:
-        """Most are a class's own string, and are found with no call of `read`."""
-        find = self._classes.places.get
-        return [
-            place if type(value) is str and (place := find(value)) is not None else self.read(value)
-            for value in values
-        ]
-
 
 def centre(value: float, low: float, high: float) -> float:
     """Clip to [low, high], and map that to [-1, 1]."""

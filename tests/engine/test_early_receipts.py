@@ -1,20 +1,11 @@
 """Receipts that are made ahead of their version's commit are those that the commit would make."""
 
-import json
-
 import pytest
 
 from support.events import delete
 from support.simulation import check
 from unlearnd.engine.ledger import Ledger
-from unlearnd.engine.message import Message
 from unlearnd.schemas.outputs import Receipt, Release, release_hash
-
-
-def stage(service, *events):
-    service.shard.apply(
-        [Message([json.dumps(e).encode() for e in events], service.now)], service.now
-    )
 
 
 def publish_early(service, *meanwhile, signed=True):
@@ -25,7 +16,7 @@ def publish_early(service, *meanwhile, signed=True):
     early.made.unsigned += early.fill_in()
     if signed:
         early.made.sign(service.keyring)
-    stage(service, *meanwhile)
+    service.stage(*meanwhile)
     model.ledger.publish_with(early)
     service.commit()
     receipts = [encoded for encoded in service.outputs if isinstance(encoded.output, Receipt)]
@@ -56,7 +47,7 @@ def test_they_take_no_number_that_a_reapplied_receipt_has_shown_to_be_used(servi
 
 
 def test_they_do_not_pass_an_earlier_receipt_that_waits_for_its_commit(service):
-    stage(service, delete("unknown", request="a"), delete(1, request="b"))
+    service.stage(delete("unknown", request="a"), delete(1, request="b"))
     assert publish_early(service) == [(1, "a", 1), (2, "b", 2)]
 
 

@@ -70,15 +70,17 @@ async def test_events_are_acknowledged_while_many_receipts_are_signed(service, m
         await sign(commit, keyring)
 
     monkeypatch.setattr(hosting, "sign", slow_sign)
-    deletions = Message([json.dumps(delete(n)).encode() for n in range(300)], service.now)
-    async with asyncio.timeout(60), Agents("test") as agents:
-        service.shard.apply([deletions], service.now)
-        async with agents.host(service.shard, journal := Journal()) as host:
-            await signing.wait()
-            await host.submit([Message([json.dumps(add(999)).encode()], service.now)])
-            assert journal.outputs == []
-            may_end.set()
-            await journal.receipt.wait()
+    service.stage(*map(delete, range(300)))
+    async with (
+        asyncio.timeout(60),
+        Agents("test") as agents,
+        agents.host(service.shard, journal := Journal()) as host,
+    ):
+        await signing.wait()
+        await host.submit([Message([json.dumps(add(999)).encode()], service.now)])
+        assert journal.outputs == []
+        may_end.set()
+        await journal.receipt.wait()
     receipts = [encoded for encoded in journal.outputs if isinstance(encoded.output, Receipt)]
     assert [receipt.sequence for receipt, _ in receipts] == list(range(1, 301))
     service.keyring.public_keys.verify(receipts[-1].data)

@@ -30,9 +30,12 @@ class MemoryService:
 
     def send(self, *events):
         """Apply and commit events (dicts or bytes), and return the outputs that come at once."""
+        self.stage(*events)
+        return self.commit()
+
+    def stage(self, *events):
         encoded = [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events]
         self.shard.apply([Message(encoded, self.now)], self.now)
-        return self.commit()
 
     def wait(self, seconds=1):
         """Let time pass, and return the versions and receipts that fall due."""

@@ -35,7 +35,7 @@ class Admission:
         """Holds room for a request. Yields why its adds are refused, or refuses all of it."""
         if lacking := self._room.waiting.get(COMMIT):
             raise StorageError(f"no event was applied: {self._room.advice(lacking)}")
-        # Near enough, with no decoding. `find` takes a third of the time of `in`.
+        # Near enough, with no decoding. On bytes, `find` is quicker than `in`.
         others = [e for e in events if e.find(b'"add"') < 0 and e.find(b'"sync_row"') < 0]
         adds = len(events) - len(others)
         receipts = len(others) + MAX_SYNC_DELETES * b"".join(others).count(b'"step":"delete"')
