@@ -3,9 +3,9 @@
 Their values live in the journal. A model that follows a feed keeps a copy here too.
 """
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
+from io import BytesIO
 from itertools import repeat
 from operator import xor
 from typing import Any
@@ -16,10 +16,12 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.plain_events import NewRecords
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
+from unlearnd.schemas.signing import Blake2b, HashesMany
 
 # With a subject's 16-byte hash and CPython's 33 bytes of overhead, a tag takes exactly 64 bytes.
 _DIGEST_BYTES = 15
-_DIGEST = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+_DIGEST = Blake2b(_DIGEST_BYTES)
+record_digest = _DIGEST.of
 _number = int.from_bytes  # each look-up of it would make a new bound method
 _Aliases = tuple[tuple[bytes, ...] | None, tuple[bytes, ...]]  # of a record's id, and its subject
 _NO_ALIASES: _Aliases = ((), ())
@@ -36,17 +38,20 @@ def encode_record(record: StoredRecord) -> bytes:
 def encode_new(subjects: Iterable[bytes | None], values: Iterable[Any]) -> list[bytes]:
     """As `encode_record` of records that have no aliases. JSON escapes any line break."""
     records = map(StoredRecord, subjects, values, repeat(()))
-    return _encoder.encode_lines(records).split(b"\n")[:-1]
-
-
-def record_digest(stored: bytes) -> bytes:
-    (state := _DIGEST.copy()).update(stored)
-    return state.digest()
+    return [line[:-1] for line in BytesIO(_encoder.encode_lines(records))]
 
 
 def record_tag(stored: bytes, subject: bytes | None) -> bytes:
     """What a dataset keeps under a record's id."""
     return record_digest(stored) + (subject or b"")
+
+
+def record_tags(
+    stored: Sequence[bytes], subjects: Iterable[bytes | None], hash_many: HashesMany
+) -> list[bytes]:
+    """As `record_tag` of each."""
+    pairs = zip(hash_many(_DIGEST, stored), subjects, strict=True)
+    return [digest + (subject or b"") for digest, subject in pairs]
 
 
 def fingerprint(id: bytes, tag: bytes) -> int:

@@ -23,7 +23,7 @@ from unlearnd.schemas.keys import (
     is_caseless,
     plain_pattern,
 )
-from unlearnd.schemas.signing import KeyedHash
+from unlearnd.schemas.signing import HashesMany, KeyedHash
 
 
 class Hashed(msgspec.Struct, frozen=True, gc=False):
@@ -62,14 +62,15 @@ class Hasher:
         """
         if upgraded:
             return self.with_guesses(key, former)
-        if self._is_plain(key):
-            return Hashed(self._digest(str(key)))
+        if name := self._plain_names([key])[0]:
+            return Hashed(self._digest.of(name))
         return self._hashed(key, canonical(key, self._ignore_case))
 
-    def of_plain(self, keys: Iterable[int | str | None]) -> list[bytes | None]:
+    def of_plain(self, keys: Iterable[Key | None], hash_many: HashesMany) -> list[bytes | None]:
         """The hash of each key that is plainly canonical as typed, and None for any other."""
-        names = (str(key).encode() if self._is_plain(key) else None for key in keys)
-        return self._digest.of_ascii(names)
+        names = self._plain_names(keys)
+        found = iter(hash_many(self._digest, list(filter(None, names))))
+        return [name and next(found) for name in names]
 
     def with_guesses(self, key: Key, former: Key | None = None) -> Hashed:
         """Also tries `former` and the key in capitals, under which format 1 may have stored it."""
@@ -81,8 +82,12 @@ class Hasher:
             return hashed
         return Hashed(hashed.target, hashed.aliases, self._digest(as_typed(former)))
 
-    def _is_plain(self, key: Key | None) -> bool:
-        return isinstance(key, int) or (isinstance(key, str) and self._plain_text(key) is not None)
+    def _plain_names(self, keys: Iterable[Key | None]) -> list[bytes | None]:
+        is_plain = self._plain_text
+        return [
+            str(key).encode() if type(key) is int or (type(key) is str and is_plain(key)) else None
+            for key in keys
+        ]
 
     def _hashed(self, key: Key, text: str, *guesses: str) -> Hashed:
         if (typed := as_typed(key)) == text and not guesses:

@@ -6,10 +6,11 @@ Without privacy, a deletion stays an *open request* until a version leaves its r
 receipt names that version. With privacy the receipt comes at once, and *promises* the next version.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
+from itertools import dropwhile
 
 import msgspec
 
@@ -160,19 +161,17 @@ class Ledger:
         """A replica brought deleted records back. No version has them, but the stores do."""
         self._owe_erasure(now, self.entry.version)
 
-    def note_deletion(self, request: OpenRequest) -> None:
-        """See that an applied `delete`, `forget` or `drop` gets its receipt."""
-        if self.config.privacy and not (self.retired and self.withdrawn):
-            self._issue_receipts([request], VersionReference(self._promise()), None)
-        elif self._latest_version_answers(request):
-            self._issue_receipts([request], self._latest_reference, request.received_at)
-            if request.removed:
-                self.note_change()
-        else:
-            self.entry.requests_opened += 1
-            self.open_requests[self.entry.requests_opened] = request
-            self._commit.put(self._request_key % self.entry.requests_opened, request)
-            self.note_removal(request.received_at)
+    def note_deletions(self, requests: Iterable[OpenRequest]) -> None:
+        """See that each applied `delete`, `forget` or `drop` gets its receipt.
+
+        Once one has to wait for a version, so do all after it.
+        """
+        if waiting := list(dropwhile(self._answer_at_once, requests)):
+            for number, request in enumerate(waiting, self.entry.requests_opened + 1):
+                self.open_requests[number] = request
+                self._commit.put(self._request_key % number, request)
+            self.entry.requests_opened += len(waiting)
+            self.note_removal(min(request.received_at for request in waiting))
 
     def note_drop(self, at: float) -> None:
         self.entry.dropped, self.entry.dropped_at = True, at
@@ -289,6 +288,18 @@ class Ledger:
         self.entry.periodic = False
         if self.draft:
             self.draft.asked = False
+
+    def _answer_at_once(self, request: OpenRequest) -> bool:
+        """Issue its receipt, unless that must wait for a version."""
+        if self.config.privacy and not (self.retired and self.withdrawn):
+            self._issue_receipts([request], VersionReference(self._promise()), None)
+        elif self._latest_version_answers(request):
+            self._issue_receipts([request], self._latest_reference, request.received_at)
+            if request.removed:
+                self.note_change()
+        else:
+            return False
+        return True
 
     def _latest_version_answers(self, request: OpenRequest) -> bool:
         """Whether the receipt can name the latest version, and so need not wait for another.

@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import accumulate, chain, compress, repeat
+from operator import length_hint
+from typing import Any
 
 from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain import PlainReader, read_plain
-from unlearnd.engine.plain_events import NewRecords, Plain
+from unlearnd.engine.plain_events import Deletes, NewRecords, Plain, PlainDelete, Taken
+from unlearnd.engine.plain_json import PlainArray, as_bytes
 from unlearnd.engine.records import Incoming
 from unlearnd.schemas.events import Add, BadEvent, Event, SyncRow, decode_event
 
@@ -26,44 +29,54 @@ def look_ahead(
     eligible: Sequence[bool],
     readers: Mapping[str, PlainReader],
     holder_of: Holder,
-    take_plain: Callable[[Plain, Message], bool],
+    take_plain: Callable[[Taken], bool],
 ) -> Iterator[tuple[int, int, Decoded]]:
     """Offer what is plain to `take_plain` in its turn, and yield every event that is left.
 
     Each comes with its message's number and its index there. Only messages that are `eligible`
     may hold plain events.
     """
-    # An oversized message stands as one bad event, so that it is rejected in its turn.
-    lists = [[b""] if message.oversized else message.events for message in messages]
-    encoded = list(chain.from_iterable(lists))
+    lists = list(map(_contents, messages))
+    listed = list(chain.from_iterable(lists))
     lengths = list(map(len, lists))
     starts = list(accumulate(lengths, initial=0))
     chosen = list(chain.from_iterable(map(repeat, eligible, lengths)))
-    if len(encoded) == 1:  # a lone event gains nothing from work by column
+    if len(listed) == 1:  # a lone event gains nothing from work by column
         readers = {}
 
     def number_of(place: int) -> int:
         return bisect_right(starts, place) - 1
 
     def decode(places: Sequence[int]) -> dict[int, Decoded]:
-        routed = [(encoded[place], messages[number_of(place)].route) for place in places]
+        routed = [(as_bytes(listed[place]), messages[number_of(place)].route) for place in places]
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
-    for stretch in _stretches(encoded):
+    for stretch in _stretches(listed):
         cut = slice(stretch.start, stretch.stop)
-        events = compress(zip(stretch, encoded[cut], strict=True), chosen[cut])
+        events = compress(zip(stretch, listed[cut], strict=True), chosen[cut])
         taken, passable = read_plain(events, readers)
         general = decode(sorted(set(stretch).difference(*(plain.places for plain in taken))))
         short = _by_first_place(taken, set(general).difference(passable) if general else set())
         queue = sorted([*short, *general])  # a heap of the places that have yet to take their turn
         while queue:
-            number = number_of(place := heappop(queue))
-            if place in general:
+            if (place := heappop(queue)) in general:
+                number = number_of(place)
                 yield number, place - starts[number], general[place]
-            elif not take_plain(short[place], messages[number]):  # the model has changed since
-                general |= decode(short[place].places)
-                for refused in short[place].places:
+            elif isinstance(plain := short[place], PlainDelete):
+                run = _deletes_from(plain, queue, short)
+                each = [(d.event, d.id, messages[number_of(d.places[0])].received_at) for d in run]
+                take_plain(Deletes(plain.model, each))
+            elif not take_plain(plain):  # the model has changed since
+                general |= decode(plain.places)
+                for refused in plain.places:
                     heappush(queue, refused)
+
+
+def _contents(message: Message) -> Sequence[Any]:
+    if type(message.events) is PlainArray:
+        return message.events.decoded
+    # An oversized message stands as one bad event, so that it is rejected in its turn.
+    return [b""] if message.oversized else message.events
 
 
 def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:
@@ -75,6 +88,18 @@ def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:
         plain.split_at(barriers) if isinstance(plain, NewRecords) else [plain] for plain in taken
     )
     return {plain.places[0]: plain for plain in chain.from_iterable(runs)}
+
+
+def _deletes_from(
+    first: PlainDelete, queue: list[int], short: Mapping[int, Plain]
+) -> Iterator[PlainDelete]:
+    """With those from the same model whose turns come next. They leave the queue."""
+    yield first
+    while (
+        queue and type(after := short.get(queue[0])) is PlainDelete and after.model == first.model
+    ):
+        heappop(queue)
+        yield after
 
 
 def _decode_all(
@@ -97,8 +122,9 @@ def _decode_all(
     return zip(events, map(records.get, range(len(events))), strict=True)
 
 
-def _stretches(encoded: list[bytes]) -> Iterator[range]:
-    ends, start = list(accumulate(map(len, encoded))), 0
+def _stretches(events: list[Any]) -> Iterator[range]:
+    """An event that is decoded already has no length, and counts for no bytes."""
+    ends, start = list(accumulate(map(length_hint, events))), 0
     while start < len(ends):
         stop = min(bisect_right(ends, ends[start] + _STRETCH_BYTES), start + _STRETCH_EVENTS)
         yield range(start, stop)

@@ -1,7 +1,8 @@
 """One model: what each event does to its records, its suppressions and its ledger."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -52,6 +53,8 @@ from unlearnd.schemas.times import stamp
 
 _records = msgspec.json.Decoder(StoredRecord)
 AnyJob = TypeVar("AnyJob", bound=Job)
+# With the time of its event, and the end of the suppression that it starts.
+Deletion = tuple[Delete, Hashed, float, float]
 _LOADED_AT_ONCE = 2000
 _READMIT = 'send it with "readmit": true if it should come back'
 
@@ -259,24 +262,8 @@ class Model:
         self._note_change("replace" if held else "add", at)
         return True
 
-    def delete(self, event: Delete, id: Hashed, at: float, until: float) -> None:
-        ids = self.dataset.find(id)
-        for marked in {id.target, *ids}:
-            self.suppressions.mark_id(marked, until, event.feed)
-        self._discard(ids)
-        # The receipt lists the former hash only if a record was removed under it.
-        aliases = id.marked_as[1:] if id.former in ids else id.aliases
-        self._note_deletion(
-            "delete",
-            event,
-            len(ids),
-            at,
-            target=id.target.hex(),
-            aliases=tuple(map(bytes.hex, aliases)),
-            as_typed=self.dataset.as_typed,
-            suppressed_until=stamp(until),
-            feed=event.feed,
-        )
+    def delete(self, deletions: Iterable[Deletion]) -> None:
+        self.ledger.note_deletions(starmap(self._delete, deletions))
 
     def forget(
         self,
@@ -291,7 +278,7 @@ class Model:
         for id in ids:  # or they could come back without their subject
             self.suppressions.mark_id(id, until)
         self._discard(ids)
-        self._note_deletion(
+        request = self._request(
             "forget",
             event,
             len(ids),
@@ -303,6 +290,7 @@ class Model:
             unattributed=self.dataset.unattributed,
             models=models,
         )
+        self.ledger.note_deletions([request])
 
     def drop(self, event: Drop, at: float) -> None:
         ids = []
@@ -313,7 +301,7 @@ class Model:
             ids = list(self.dataset.ids)
             self.ledger.note_drop(event.resume.received_at if event.resume else at)
         self._discard(ids)
-        self._note_deletion("drop", event, len(ids), at, target=None)
+        self.ledger.note_deletions([self._request("drop", event, len(ids), at, target=None)])
 
     def account_for(self, id: bytes) -> None:
         """No sync under way will delete this record."""
@@ -346,6 +334,25 @@ class Model:
         same_columns = (release.features, release.label) == (self._features, self.config.label)
         return release if same_columns and self.learner.can_score(release) else None
 
+    def _delete(self, event: Delete, id: Hashed, at: float, until: float) -> OpenRequest:
+        ids = self.dataset.find(id)
+        for marked in {id.target, *ids}:
+            self.suppressions.mark_id(marked, until, event.feed)
+        self._discard(ids)
+        # The receipt lists the former hash only if a record was removed under it.
+        aliases = id.marked_as[1:] if id.former in ids else id.aliases
+        return self._request(
+            "delete",
+            event,
+            len(ids),
+            at,
+            target=id.target.hex(),
+            aliases=tuple(map(bytes.hex, aliases)),
+            as_typed=self.dataset.as_typed,
+            suppressed_until=stamp(until),
+            feed=event.feed,
+        )
+
     def _discard(self, ids: list[bytes]) -> None:
         for id in ids:
             self.dataset.remove(id)
@@ -363,19 +370,20 @@ class Model:
         if op == "replace":
             self.ledger.note_removal(at)
 
-    def _note_deletion(
+    def _request(
         self,
         op: Literal["delete", "forget", "drop"],
         event: Delete | Forget | Drop,
         removed: int,
         at: float,
         **details: Any,
-    ) -> None:
+    ) -> OpenRequest:
+        """Count a deletion that has been applied, and say what its receipt will."""
         if removed:
             self.step.ops[op] += 1
         if event.resume:
             self.ledger.resume(event.resume)
-        request = OpenRequest(
+        return OpenRequest(
             op=op,
             request=self._settings.new_request() if event.request is None else str(event.request),
             removed=removed,
@@ -386,7 +394,6 @@ class Model:
             repeats=stamp(event.resume.received_at) if event.resume else None,
             **details,
         )
-        self.ledger.note_deletion(request)
 
     def _load(self, records: dict[bytes, bytes], removed_at: float) -> None:
         """Queue the records for the learner. Each leaves `records`, so that none is held twice."""

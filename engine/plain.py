@@ -1,58 +1,37 @@
 """The short way for nearly every event of a load or a sync. It works by column, not by event.
 
-An event is *plain* if its keys are canonical as typed, and it has only the fields of one of the
-structs below. Its record holds only declared columns, with single values and listed categories, and
-is decoded straight into a struct of those. The short way takes a plain add that is good and new, a
-plain delete, and a sync's plain row that changes nothing. All else goes the general way, which
-alone rejects.
+It takes a plain add that is good and new, a plain delete, and a sync's plain row that changes
+nothing. All else goes the general way, which alone rejects. `plain_json.py` says what is plain.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import compress, repeat
 from operator import iadd
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from unlearnd.engine.dataset import encode_new, record_tag
+from unlearnd.engine.dataset import encode_new, record_tags
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete, UnchangedRow
-from unlearnd.engine.records import MOST_COLUMNS, columns_of
+from unlearnd.engine.plain_json import (
+    AddRow,
+    DeleteById,
+    PlainDecoder,
+    Row,
+    SyncedRow,
+    fits_a_struct,
+)
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
 from unlearnd.learning.learner import EncodesColumns, Learner
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import RecordError
-from unlearnd.schemas.events import MAX_EVENT_BYTES, Delete, Name, Request, model_of
-from unlearnd.schemas.features import Class
+from unlearnd.schemas.events import MAX_EVENT_BYTES, model_of
 from unlearnd.schemas.json_arrays import UNREADABLE
-
-_FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
-
-
-class _Row(msgspec.Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, gc=False):
-    id: int | str
-    subject: int | str | None = None
-    request: Request | None = None
-    record: Any
-
-
-class _Add(_Row):
-    pass
-
-
-class _SyncRow(_Row, kw_only=True):
-    run: Name
-
-
-class _Delete(Delete, kw_only=True, forbid_unknown_fields=True):
-    id: int | str
-    former_id: None = None
-    resume: None = None
 
 
 class PlainReader:
@@ -65,20 +44,15 @@ class PlainReader:
         settings: ServiceSettings,
         forgotten: Suppressions,
     ) -> None:
-        config = model.config
         self._model, self._name, self._held = model, model.name, model.dataset
         self._learner = learner
-        self._settings = settings
+        self._settings, self._hash_many = settings, settings.hash_many
         self._forgotten = forgotten
-        listed = {feature.name: feature.categories for feature in config.columns}
-        listed[config.label.column] = config.label.classes
-        self._columns = sorted(listed)
-        types = tuple((column, _value_type(listed[column])) for column in self._columns)
-        self.decode = _decoder(model.name, types, config.subject is not None)
+        self.decoder = PlainDecoder(model.name, model.config)
 
     def hash_ids(self, events: Sequence[Any]) -> list[bytes | None]:
         """None for an id that is not plain."""
-        return self._settings.id_hasher.of_plain([event.id for event in events])
+        return self._settings.id_hasher.of_plain([event.id for event in events], self._hash_many)
 
     def read(
         self, places: Sequence[int], ids: Sequence[bytes | None], events: Sequence[Any]
@@ -89,9 +63,9 @@ class PlainReader:
         for n, id in enumerate(ids):
             if id is None:
                 continue
-            if isinstance(event := events[n], _Add):
+            if isinstance(event := events[n], AddRow):
                 new[n] = id not in held and id not in earlier_ids
-            elif isinstance(event, _Delete):
+            elif isinstance(event, DeleteById):
                 yield PlainDelete(self._name, (places[n],), event, id)
             else:
                 rows[n] = id in held
@@ -102,7 +76,7 @@ class PlainReader:
             yield from self._unchanged_rows(*_chosen(rows, places, ids, events))
 
     def _new_records(
-        self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[_Add]
+        self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[AddRow]
     ) -> Iterator[NewRecords]:
         subjects, stored, tags, storable = self._as_stored(adds)
         examples = self._examples([add.record for add in adds])
@@ -115,7 +89,7 @@ class PlainReader:
             yield NewRecords(self._name, *columns)
 
     def _unchanged_rows(
-        self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[_SyncRow]
+        self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[SyncedRow]
     ) -> Iterator[UnchangedRow]:
         subjects, _, tags, storable = self._as_stored(rows)
         columns = zip(places, ids, rows, subjects, tags, strict=True)
@@ -124,25 +98,25 @@ class PlainReader:
                 yield UnchangedRow(self._name, (place,), row.run, id, subject, tag)
 
     def _as_stored(
-        self, rows: Sequence[_Row]
+        self, rows: Sequence[Row]
     ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
         """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
         typed = [row.subject for row in rows]
-        subjects = self._settings.subject_hasher.of_plain(typed)
+        subjects = self._settings.subject_hasher.of_plain(typed, self._hash_many)
         stored = encode_new(subjects, [row.record for row in rows])
         storable = [
             (subject is not None or key is None) and len(data) <= MAX_EVENT_BYTES
             for key, subject, data in zip(typed, subjects, stored, strict=True)
         ]
-        return subjects, stored, list(map(record_tag, stored, subjects)), storable
+        return subjects, stored, record_tags(stored, subjects, self._hash_many), storable
 
     def _examples(self, records: Sequence[Any]) -> Sequence[Any]:
         """None for a bad record."""
         examples = None
         if isinstance(self._learner, EncodesColumns):
             cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
-            width = len(self._columns)
-            columns = {name: cells[place::width] for place, name in enumerate(self._columns)}
+            names = self.decoder.columns
+            columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
             examples = self._learner.encode_columns(columns)
         return examples or list(map(self._example, msgspec.to_builtins(records)))
 
@@ -155,15 +129,16 @@ class PlainReader:
 
 def has_a_short_way(config: ModelConfig) -> bool:
     limits_people = config.privacy and config.privacy.per_subject
-    columns = columns_of(config)
-    fits_a_struct = len(columns) <= MOST_COLUMNS and all(map(_FIELD_NAME.fullmatch, columns))
-    return config.parts == 1 and not limits_people and fits_a_struct
+    return config.parts == 1 and not limits_people and fits_a_struct(config)
 
 
 def read_plain(
-    events: Iterable[tuple[int, bytes]], readers: Mapping[str, PlainReader]
+    events: Iterable[tuple[int, Any]], readers: Mapping[str, PlainReader]
 ) -> tuple[list[Plain], list[int]]:
-    """What the short way takes of (place, event) pairs, and the places of all with plain ids."""
+    """What the short way takes of (place, event) pairs, and the places of all with plain ids.
+
+    An event is bytes, or else was decoded in a `PlainArray`.
+    """
     taken: list[Plain] = []
     with_plain_ids: list[int] = []
     for reader, own in _decoded(events, readers).items():
@@ -174,52 +149,26 @@ def read_plain(
 
 
 def _decoded(
-    events: Iterable[tuple[int, bytes]], readers: Mapping[str, PlainReader]
+    events: Iterable[tuple[int, Any]], readers: Mapping[str, PlainReader]
 ) -> dict[PlainReader, dict[int, Any]]:
     """Those that have the shape of a plain event, by their places."""
     decoded: dict[PlainReader, dict[int, Any]] = defaultdict(dict)
     if (reader := next(iter(readers.values()), None)) is None:
         return decoded
     for place, data in events:
-        if len(data) > MAX_EVENT_BYTES:
-            continue
-        try:
-            decoded[reader][place] = reader.decode(data)  # most follow one for the same model
-        except UNREADABLE:
-            if len(readers) > 1 and (other := readers.get(model_of(data) or "", reader)) != reader:
-                reader = other
-                with suppress(*UNREADABLE):
-                    decoded[reader][place] = reader.decode(data)
+        if type(data) is not bytes:
+            decoded[readers[data.model]][place] = data
+        elif len(data) <= MAX_EVENT_BYTES:
+            try:
+                decoded[reader][place] = reader.decoder.one(data)  # most follow one for its model
+            except UNREADABLE:
+                other = readers.get(model_of(data) or "", reader) if len(readers) > 1 else reader
+                if other != reader:
+                    reader = other
+                    with suppress(*UNREADABLE):
+                        decoded[reader][place] = reader.decoder.one(data)
     return decoded
 
 
 def _chosen(chosen: list[bool], *columns: Sequence[Any]) -> Sequence[Sequence[Any]]:
     return columns if all(chosen) else [list(compress(column, chosen)) for column in columns]
-
-
-def _value_type(listed: Sequence[Class] | None) -> Any:
-    """A listed text is decoded to the config's own string, which spares making and hashing one."""
-    if listed and all(isinstance(value, str) for value in listed):
-        return Literal[(*listed, None)]
-    return str | int | float | bool | None
-
-
-@lru_cache(maxsize=1024)
-def _decoder(
-    model: str, columns: tuple[tuple[str, Any], ...], has_subject_column: bool
-) -> Callable[[bytes], Any]:
-    """With `columns` sorted, a record's struct encodes to the same bytes as its dict."""
-    names = {f"column_{place}": column for place, (column, _) in enumerate(columns)}
-    values: list[Any] = [(name, kind, None) for name, (_, kind) in zip(names, columns, strict=True)]
-    record = msgspec.defstruct(
-        "Record", values, rename=names, omit_defaults=True, forbid_unknown_fields=True, gc=False
-    )
-    own: list[Any] = [("model", Literal[model])]
-    # Only the general way reads a subject from the record, where the config names a column.
-    row = [*own, ("record", record), *([("subject", int | str)] if has_subject_column else [])]
-    kinds = ("add", _Add, row), ("sync_row", _SyncRow, row), ("delete", _Delete, own)
-    add, sync_row, delete = (
-        msgspec.defstruct(op, fields, bases=(kind,), tag=op, kw_only=True)
-        for op, kind, fields in kinds
-    )
-    return msgspec.json.Decoder(add | sync_row | delete).decode

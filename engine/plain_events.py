@@ -47,4 +47,12 @@ class UnchangedRow(msgspec.Struct, gc=False):
     tag: bytes
 
 
-Plain = NewRecords | PlainDelete | UnchangedRow
+class Deletes(NamedTuple):
+    """Plain deletes from one model, between which nothing else takes its turn."""
+
+    model: str
+    each: list[tuple[Delete, bytes, float]]  # with its id's hash, and its message's time
+
+
+Plain = NewRecords | PlainDelete | UnchangedRow  # as read
+Taken = NewRecords | Deletes | UnchangedRow  # as applied

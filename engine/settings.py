@@ -7,7 +7,7 @@ from functools import cached_property
 from unlearnd.engine.keys import Hasher
 from unlearnd.schemas.config import Config, ModelConfig
 from unlearnd.schemas.parts import part_names, part_number, whole
-from unlearnd.schemas.signing import Keyring
+from unlearnd.schemas.signing import Blake2b, HashesMany, Keyring
 from unlearnd.schemas.times import seconds
 
 
@@ -21,6 +21,7 @@ class ServiceSettings:
     partition_of: Callable[[str], int] = lambda model: 0
     purge_seconds: float = 0.0  # the longest that the stores need to remove deleted bytes
     config_read_at: float | None = None  # set where other workers may have a newer config
+    hash_many: HashesMany = Blake2b.of_each  # a driver may have a quicker way
 
     @cached_property
     def sections(self) -> dict[str, ModelConfig]:

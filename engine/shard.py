@@ -17,7 +17,7 @@ from unlearnd.engine.model import Model
 from unlearnd.engine.opening import by_model, check_case, open_header, reading_entries, settle_case
 from unlearnd.engine.outbox import Outbox
 from unlearnd.engine.plain import PlainReader, has_a_short_way
-from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete
+from unlearnd.engine.plain_events import Deletes, NewRecords, Taken
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.routing import Router, open_router
 from unlearnd.engine.settings import ServiceSettings
@@ -105,6 +105,7 @@ class Shard:
             for name, model in self.models.items()
             if model.learner and has_a_short_way(model.config) and not upgraded
         }
+        self.decoders = {name: reader.decoder for name, reader in self._plain_readers.items()}
         self.syncs = Syncs(self._forgotten)
         self._outbox = Outbox(settings)
         if self.header.expired_to is None:  # an older journal: use its oldest mark's time
@@ -247,12 +248,13 @@ class Shard:
             outcomes.append(error.bare())
         return outcomes
 
-    def _take_plain(self, reached: set[str], plain: Plain, message: Message) -> bool:
+    def _take_plain(self, reached: set[str], plain: Taken) -> bool:
         """False leaves it to the general way."""
         reached.add(plain.model)
-        model, at = self.models[plain.model], message.received_at
-        if isinstance(plain, PlainDelete):
-            model.delete(plain.event, Hashed(plain.id), at, self._suppression_end(at))
+        model = self.models[plain.model]
+        if isinstance(plain, Deletes):
+            end = self._suppression_end
+            model.delete((event, Hashed(id), at, end(at)) for event, id, at in plain.each)
             return True
         if isinstance(plain, NewRecords):
             return model.add_if_new(plain, self._forgotten)
@@ -322,7 +324,7 @@ class Shard:
     def _deliver(self, event: Event, model: Model, at: float) -> Reply | None:
         match event:
             case Delete():
-                model.delete(event, self._id_of(event), at, self._suppression_end(at))
+                model.delete([(event, self._id_of(event), at, self._suppression_end(at))])
             case Forget(model=None) if not model.hears_every_forget:
                 pass
             case Forget():

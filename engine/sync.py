@@ -5,6 +5,7 @@ that did not see the whole file deletes nothing.
 """
 
 import copy
+from functools import partial
 from itertools import islice
 
 from unlearnd.engine.dataset import Dataset
@@ -135,16 +136,12 @@ class _Run:
         model = self._model
         if self._dry:
             raise BadEvent("bad_event", "field 'step': a rehearsal deletes nothing")
-        for id in list(islice(self._missing, MAX_SYNC_DELETES // self._tally.parts)):
-            event = Delete(
-                model=model.name,
-                target=id.hex(),
-                feed=True,
-                request=step.receipts,
-                actor=step.actor,
-            )
-            model.delete(event, Hashed(id), at, until)
-            self._tally.deleted += 1
+        ids = list(islice(self._missing, MAX_SYNC_DELETES // self._tally.parts))
+        event = partial(
+            Delete, model=model.name, feed=True, request=step.receipts, actor=step.actor
+        )
+        model.delete((event(target=id.hex()), Hashed(id), at, until) for id in ids)
+        self._tally.deleted += len(ids)
 
     def _put(self, row: Incoming, held: list[bytes], at: float) -> None:
         known = bool(held) or row.id.target in self._rehearsed

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Self, TypeVar
 from unicodedata import normalize
@@ -76,26 +76,30 @@ class Secrets(msgspec.Struct, frozen=True, kw_only=True):
         return f"Secrets(deployment={self.deployment!r})"
 
 
-class KeyedHash:
-    def __init__(self, key: bytes, purpose: bytes) -> None:
-        self._keyed = hashlib.blake2b(key=key, person=purpose, digest_size=HASH_BYTES)
+class Blake2b:
+    def __init__(self, size: int, key: bytes = b"", person: bytes = b"") -> None:
+        self.size, self.key, self.person = size, key, person
+        self._start = hashlib.blake2b(digest_size=size, key=key, person=person)
 
-    def __call__(self, name: str | int) -> bytes:
-        state = self._keyed.copy()
-        state.update(normalize("NFC", str(name)).encode())  # or a deletion could miss by an accent
+    def of(self, message: bytes) -> bytes:
+        (state := self._start.copy()).update(message)
         return state.digest()
 
-    def of_ascii(self, names: Iterable[bytes | None]) -> list[bytes | None]:
-        """The same for many names, which have no accent to compose. None stays None."""
-        found: list[bytes | None] = []
-        copy = self._keyed.copy
-        for name in names:
-            if name is None:
-                found.append(None)
-            else:
-                (state := copy()).update(name)
-                found.append(state.digest())
-        return found
+    def of_each(self, messages: Sequence[bytes]) -> list[bytes]:
+        return list(map(self.of, messages))
+
+
+HashesMany = Callable[[Blake2b, Sequence[bytes]], list[bytes]]  # as `Blake2b.of_each`
+
+
+class KeyedHash(Blake2b):
+    def __init__(self, key: bytes, purpose: bytes) -> None:
+        super().__init__(HASH_BYTES, key, purpose)
+
+    def __call__(self, name: str | int) -> bytes:
+        return self.of(
+            normalize("NFC", str(name)).encode()
+        )  # or a deletion could miss by an accent
 
 
 class Keyring:

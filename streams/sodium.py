@@ -6,14 +6,14 @@ that costs more than the signature.
 
 import ctypes
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
 from nacl._sodium import ffi, lib
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_SECRETKEYBYTES
 from nacl.exceptions import CryptoError
+
+from unlearnd.streams.compiling import compiled
 
 _POINTER = ctypes.c_void_p
 # int crypto_sign(signed, signed_length, message, message_length, secret_key)
@@ -33,7 +33,7 @@ def signatures(messages: Sequence[bytes], secret_key: bytes) -> list[bytes]:
     return list(map(bytes, found))
 
 
-@numba.njit(nogil=True)
+@compiled
 def _sign_each(sign: Any, joined: Any, ends: Any, key: Any, found: Any) -> bool:
     """Returns whether it succeeded. libsodium writes each message out behind its signature."""
     signed, length = np.empty(crypto_sign_BYTES + len(joined), np.uint8), np.empty(1, np.uint64)
@@ -44,7 +44,3 @@ def _sign_each(sign: Any, joined: Any, ends: Any, key: Any, found: Any) -> bool:
         for j in range(crypto_sign_BYTES):
             found[i, j] = signed[j]
     return True
-
-
-with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-    _sign_each.enable_caching()

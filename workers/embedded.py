@@ -16,6 +16,7 @@ from unlearnd.schemas.signing import Keyring
 from unlearnd.schemas.status import Ack
 from unlearnd.schemas.times import stamp
 from unlearnd.streams.app import Agents
+from unlearnd.streams.hashers import hash_many
 from unlearnd.workers.database import Database
 from unlearnd.workers.service import Service
 from unlearnd.workers.sqlite_journal import SqliteJournal
@@ -40,7 +41,7 @@ async def embedded_service(
         stack.enter_context(occupy(data))
         stack.enter_context(naming_the_way_back())
         keyring = Keyring(prepare(data, secrets))
-        settings = ServiceSettings(config, keyring, new_requests().__next__)
+        settings = ServiceSettings(config, keyring, new_requests().__next__, hash_many=hash_many)
         journal = SqliteJournal(stack.enter_context(closing(Database(data / JOURNAL))))
         admission = Admission(journal.room)
         shard = await asyncio.to_thread(Shard, settings, await journal.restore(), time.time())
@@ -71,5 +72,6 @@ async def embedded_service(
             accept=accept,
             ask=ask,
             run=host.until_failure,
+            decoders=shard.decoders,
             obstacles=journal.obstacles,
         )

@@ -1,10 +1,12 @@
 """The HTTP routes, the same in both modes."""
 
 import asyncio
+from collections.abc import Sequence
 
 import msgspec
 from aiohttp import web
 
+from unlearnd.engine.plain_json import plain_array
 from unlearnd.schemas.access import ROLES, Caller
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.events import MAX_MESSAGE_EVENTS, BadEvent, Event, split_body
@@ -62,7 +64,7 @@ class _Routes:
         """Make events durable. A bad one is rejected, and the others are applied."""
         async with self._uploads.receive(request, MAX_BODY_BYTES) as body, self._intake:
             try:
-                events = split_body(unpack(request, body, MAX_BODY_BYTES), MAX_MESSAGE_EVENTS)
+                events = self._events_in(unpack(request, body, MAX_BODY_BYTES))
             except BadEvent as error:
                 raise Refusal(413, str(error)) from None
             return json_answer(await self._service.accept(as_sent_by(request[CALLER], events)))
@@ -141,6 +143,9 @@ class _Routes:
             raise Refusal(503, "still joining the group, or restoring its models")
         await self._service.settle()
         return json_answer({"ready": True})
+
+    def _events_in(self, body: bytes) -> Sequence[bytes]:
+        return plain_array(body, self._service.decoders) or split_body(body, MAX_MESSAGE_EVENTS)
 
     async def _latest(self, name: str) -> Served:
         await self._service.settle()  # a version that may be out of date is no answer

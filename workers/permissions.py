@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from unlearnd.engine.plain_json import PlainArray
 from unlearnd.schemas.access import Caller, Role
 from unlearnd.schemas.events import (
     Add,
@@ -34,9 +35,13 @@ _ADDERS: tuple[Role, ...] = ("producer",)
 _NO_EVENT = b"null"
 
 
-def as_sent_by(caller: Caller, events: Sequence[bytes]) -> list[bytes]:
+def as_sent_by(caller: Caller, events: Sequence[bytes]) -> Sequence[bytes]:
     """The events with the caller as their `actor`. Refuses them all if one is forbidden."""
     may_add = caller.has(*_ADDERS)
+    if may_add and isinstance(events, PlainArray):  # whoever may add may also delete
+        for delete in events.deletes:
+            delete.actor = caller.name
+        return events
     return [
         data if may_add and _is_row(data) else _vetted(caller, data, index)
         for index, data in enumerate(events)

@@ -15,6 +15,7 @@ from aiohttp import web
 from unlearnd.engine.rehearsal import rehearse
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
+from unlearnd.streams.hashers import compile_hasher
 from unlearnd.streams.signers import compile_signer
 from unlearnd.workers.guards import is_loopback
 from unlearnd.workers.http import web_app
@@ -76,9 +77,10 @@ def _rehearse(configs: Iterable[ModelConfig]) -> None:
     try:
         rehearse(configs)
         compile_signer()
+        compile_hasher()
     except Exception:  # its records are made up, so the error may be shown
         log.exception(
-            "compiling failed; a model tries again when it needs to, and signing is slower"
+            "compiling failed; a model tries again when it needs to, and the rest is slower"
         )
 
 

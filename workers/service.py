@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from unlearnd.engine.plain_json import Decoders
 from unlearnd.engine.schedule import NEVER, publish_by, waits_until
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.schemas.events import Holds, Reply
@@ -28,6 +29,7 @@ class Service:
     accept: Callable[[Sequence[bytes]], Awaitable[Ack]]  # returns once the events are durable
     ask: Callable[[Holds], Awaitable[Reply]]  # a whole model or one part, wherever it is
     run: Callable[[], Awaitable[None]]  # ends only by raising what it cannot recover from
+    decoders: Decoders = field(default_factory=dict)  # if `accept` applies events
     ready: Callable[[], bool] = lambda: True
     settle: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)  # lets the catalog catch up
     obstacles: Callable[[], list[Obstacle]] = list  # what erasure has to wait for

@@ -16,7 +16,7 @@ from unlearnd.learning.convex.arrays import Array, Matrix
 from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.learning.convex.learner import ConvexLearner, encoder_of
 from unlearnd.learning.convex.noise import default_noise
-from unlearnd.learning.encoding.encoder import Example
+from unlearnd.learning.encoding.examples import Example
 from unlearnd.learning.measures import Hits, Values
 from unlearnd.learning.scores import chosen_classes, probabilities
 

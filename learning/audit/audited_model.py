@@ -18,7 +18,7 @@ from unlearnd.learning.convex.config import ConvexConfig
 from unlearnd.learning.convex.learner import ConvexLearner
 from unlearnd.learning.convex.noise import Noise, gaussian_sigma
 from unlearnd.learning.convex.rows import Batch, RecordId
-from unlearnd.learning.encoding.encoder import Example
+from unlearnd.learning.encoding.examples import Example, pack
 
 # What docs/guarantee.md promises. They are repeated here so that no method can move them.
 JOINT_RELEASES = 240  # after a deletion, until a clean retraining
@@ -84,9 +84,9 @@ class AuditedModel:
 def adding(records: Batch) -> Changes:
     """A record that is there already is replaced, which moves nothing but earns fresh noise."""
     X = sparse.csr_array(records.X).sorted_indices()
-    columns, ends = X.indices.astype(np.int32), pairwise(X.indptr.tolist())
+    ends = pairwise(X.indptr.tolist())
     return {
-        _key(id): Example(columns[start:end].tobytes(), X.data[start:end].tobytes(), y)
+        _key(id): pack(X.indices[start:end].tolist(), X.data[start:end].tolist(), y)
         for id, (start, end), y in zip(records.ids, ends, records.y.tolist(), strict=True)
     }
 

@@ -15,7 +15,8 @@ from unlearnd.learning.convex.method import Settings
 from unlearnd.learning.convex.model import ConvexModel
 from unlearnd.learning.convex.rows import Batch, PackedRows
 from unlearnd.learning.convex.solvers import Solver
-from unlearnd.learning.encoding.encoder import Encoder, Example
+from unlearnd.learning.encoding.encoder import Encoder
+from unlearnd.learning.encoding.examples import Example
 from unlearnd.learning.learner import Vitals
 from unlearnd.learning.scores import summed_error
 from unlearnd.schemas.outputs import Coefficients, Guarantee, Release

@@ -3,30 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from io import BytesIO
 from itertools import repeat
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unlearnd.learning.encoding.blocks import Block
-from unlearnd.learning.encoding.values import Categories, read_date, read_number, signed_log
+from unlearnd.learning.encoding.examples import Entry
+from unlearnd.learning.encoding.values import Categories, Labels, read_date, read_number, signed_log
 
 Numbers = NDArray[np.float64]  # NaN is missing
 _NUMERIC = {int, float, NoneType}
 
-
-class Entry(NamedTuple):
-    """One of a block's entries in each row. A block lists them in rising order of place."""
-
-    places: NDArray[np.intp] | int  # within the block
-    values: Numbers | float
-    present: NDArray[np.bool_] | bool
-
-
-# From each record's value, or None. Raises `RecordError` if any of them is bad.
+# From each record's value, or None, to the block's entries, in rising order of their places within
+# it. Raises `RecordError` if any value is bad.
 ColumnEncoder = Callable[[Sequence[Any]], list[Entry]]
 
 
@@ -54,18 +46,11 @@ def crossed(cross: Block, first: list[Entry], second: list[Entry]) -> list[Entry
     ]
 
 
-def packed_rows(entries: Sequence[Entry], rows: int) -> tuple[list[bytes], list[bytes]]:
-    """Each row's places and values, as an `Example` holds them."""
-    shape = rows, len(entries)
-    places, values, present = np.empty(shape, np.int32), np.empty(shape), np.empty(shape, np.bool_)
-    for slot, entry in enumerate(entries):
-        places[:, slot], values[:, slot], present[:, slot] = entry
-    lengths = present.sum(axis=1)
-    return _cut(places[present], lengths), _cut(values[present], lengths)
-
-
-def _cut(items: NDArray[Any], lengths: NDArray[np.intp]) -> list[bytes]:
-    return list(map(BytesIO(items.tobytes()).read, (lengths * items.itemsize).tolist()))
+def read_labels(labels: Labels, cells: Sequence[Any]) -> Numbers:
+    if set(map(type, cells)) != {str}:  # as keys of a dict, True and 1 would be one
+        return np.array(list(map(labels.read, cells)), np.float64)
+    distinct = {cell: labels.read(cell) for cell in set(cells)}
+    return np.fromiter(map(distinct.get, cells), np.float64, len(cells))
 
 
 def _each(read: Callable[[str, Any], float], name: str, cells: Sequence[Any]) -> Numbers:

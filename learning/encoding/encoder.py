@@ -4,18 +4,17 @@ With k features and crosses, each block and the intercept (the last column) is s
 """
 
 import math
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
 import scipy  # which loads `sparse` on first use, and most commands have none
 from numpy.typing import NDArray
 
 from unlearnd.learning.encoding.blocks import Block, block_writer, cross_writer
-from unlearnd.learning.encoding.columns import Entry, column_encoder, crossed, packed_rows
+from unlearnd.learning.encoding.columns import column_encoder, crossed, read_labels
+from unlearnd.learning.encoding.examples import Entry, Example, Unpacked, pack, pack_all, unpack
 from unlearnd.learning.encoding.values import Labels
 from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.features import Cross, Feature, Label
@@ -25,14 +24,6 @@ Matrix: TypeAlias = "NDArray[np.float64] | scipy.sparse.csr_array"
 _HEADROOM = 1 - 1e-9  # so that no rounding, ours or a checker's, puts a norm above 1
 _WIDE = 1024  # columns; narrower rows are dense whatever they hold
 _FEW = 128  # records; fewer are encoded sooner one by one
-
-
-class Example(msgspec.Struct, frozen=True, gc=False):
-    """One encoded record: the row's entries, packed to take little memory, and its y."""
-
-    columns: bytes  # int32, rising
-    values: bytes  # float64
-    y: float
 
 
 class Encoder:
@@ -79,8 +70,7 @@ class Encoder:
 
     def encode(self, record: Mapping[str, Any]) -> Example:
         """Check and encode a record with its label, or raise `RecordError`."""
-        columns, values = self._entries(record)
-        return Example(columns, values, self._labels.read(record.get(self.label.column)))
+        return pack(*self._entries(record), self._labels.read(record.get(self.label.column)))
 
     def encode_columns(self, columns: Mapping[str, Sequence[Any]]) -> list[Example] | None:
         """As `encode` of each record. None if one is bad, or if this would be no quicker."""
@@ -92,13 +82,12 @@ class Encoder:
 
     def stack(self, examples: Sequence[Example], csr: bool = False) -> tuple[Matrix, NDArray[Any]]:
         """The examples' rows, and their y: integer class indices, or floats in [-1, 1]."""
-        X = self._matrix([e.columns for e in examples], [e.values for e in examples], csr)
-        return X, np.array([e.y for e in examples], np.float64 if self.label.range else np.intp)
+        rows = unpack(examples)
+        return self._matrix(rows, csr), rows.y if self.label.range else rows.y.astype(np.intp)
 
     def transform(self, records: Iterable[Mapping[str, Any]], csr: bool = False) -> Matrix:
         """The rows of records that need no label."""
-        rows = [self._entries(record) for record in records]
-        return self._matrix([row[0] for row in rows], [row[1] for row in rows], csr)
+        return self._matrix(unpack([pack(*self._entries(record), 0) for record in records]), csr)
 
     def decode(self, y: NDArray[Any]) -> NDArray[Any]:
         """Turn y back into classes, or into numbers within the label's range."""
@@ -115,7 +104,7 @@ class Encoder:
         counts = (X[:, list(slots.values())] != 0).sum(axis=0)
         return {name: int(count) for name, count in zip(slots, counts, strict=True) if count}
 
-    def _entries(self, record: Mapping[str, Any]) -> tuple[bytes, bytes]:
+    def _entries(self, record: Mapping[str, Any]) -> tuple[list[int], list[float]]:
         try:
             get = record.get
         except AttributeError:
@@ -129,10 +118,10 @@ class Encoder:
             cross(columns, values)
         columns.append(self.width - 1)
         values.append(self.scale)
-        return array("i", columns).tobytes(), array("d", values).tobytes()
+        return columns, values
 
     def _by_column(self, columns: Mapping[str, Sequence[Any]]) -> list[Example]:
-        labels = list(map(self._labels.read, columns[self.label.column]))
+        y = read_labels(self._labels, columns[self.label.column])
         own = {name: encode(columns[name]) for name, encode in self._column_encoders.items()}
         crosses = [
             crossed(block, own[first], own[second])
@@ -144,15 +133,12 @@ class Encoder:
             for entry in listed
         ]
         entries.append(Entry(self.width - 1, self.scale, True))
-        return list(map(Example, *packed_rows(entries, len(labels)), labels))
+        return pack_all(entries, y)
 
-    def _matrix(self, packed_columns: list[bytes], packed_values: list[bytes], csr: bool) -> Matrix:
-        columns = np.frombuffer(bytearray().join(packed_columns), np.int32)
-        values = np.frombuffer(bytearray().join(packed_values), np.float64)
-        counts = np.array([len(row) // columns.itemsize for row in packed_columns], np.intp)
-        shape = len(counts), self.width
+    def _matrix(self, rows: Unpacked, csr: bool) -> Matrix:
+        shape = len(rows.y), self.width
         if csr or self.sparse:
-            return scipy.sparse.csr_array((values, columns, np.append(0, counts.cumsum())), shape)
+            return scipy.sparse.csr_array((rows.values, rows.columns, rows.starts), shape)
         X = np.zeros(shape)
-        X[np.arange(len(counts)).repeat(counts), columns] = values
+        X[np.arange(len(X)).repeat(np.diff(rows.starts)), rows.columns] = rows.values
         return X

@@ -18,6 +18,7 @@ from aiokafka.errors import KafkaError
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist
 from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
+from unlearnd.engine.plain_json import Decoders, plain_array
 from unlearnd.engine.shard import Applied, Shard
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import split_message
@@ -71,7 +72,7 @@ class Intake:
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
             large = sum(record.serialized_value_size for record in records) > _LARGE_FETCH
-            for messages in _batches(records):
+            for messages in _batches(records, host.shard.decoders):
                 uncommitted.append(host.spawn(host.submit(messages)))
                 while len(uncommitted) > (1 if large else _BATCHES_AHEAD):
                     await uncommitted.popleft()
@@ -101,12 +102,12 @@ class Intake:
             await asyncio.sleep(period / 2)
 
 
-def _batches(records: Iterable[Any]) -> Iterator[list[Message]]:
+def _batches(records: Iterable[Any], decoders: Decoders) -> Iterator[list[Message]]:
     """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
     batch: list[Message] = []
     events = 0
-    for message in map(_message, records):
-        batch.append(message)
+    for record in records:
+        batch.append(message := _message(record, decoders))
         if (events := events + len(message.events) + 1) >= _BATCH_EVENTS:
             yield batch
             batch, events = [], 0
@@ -114,7 +115,7 @@ def _batches(records: Iterable[Any]) -> Iterator[list[Message]]:
         yield batch
 
 
-def _message(record: Any) -> Message:
+def _message(record: Any, decoders: Decoders) -> Message:
     received_at, fanned_out, route = record.timestamp / 1000, False, None
     for name, value in record.headers:
         if name == FORWARDED_HEADER:
@@ -124,5 +125,6 @@ def _message(record: Any) -> Message:
         elif name == ROUTE_HEADER:
             with suppress(TypeError, ValueError, msgspec.DecodeError):
                 route = msgspec.json.decode(value, type=Route)
-    events = split_message(record.value or b"")
+    value = record.value or b""
+    events = plain_array(value, decoders) or split_message(value)
     return Message(events, received_at, record.offset, fanned_out, None, record.partition, route)

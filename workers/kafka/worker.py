@@ -18,6 +18,7 @@ from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import new_requests
 from unlearnd.schemas.signing import Keyring
 from unlearnd.streams.app import Agents
+from unlearnd.streams.hashers import hash_many
 from unlearnd.streams.relay import Relay
 from unlearnd.workers.catalog import Catalog
 from unlearnd.workers.database import Database
@@ -59,6 +60,7 @@ async def kafka_service(
         partition_of=home,
         purge_seconds=delays.total,
         config_read_at=config_read_at,
+        hash_many=hash_many,
     )
     for name in config.models:  # a bad section should stop us now, not when its model moves here
         learner_for(name, settings)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from unlearnd.engine.plain_json import PlainArray
 from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import (
     MAX_SYNC_DELETES,
@@ -35,12 +36,8 @@ class Admission:
         """Holds room for a request. Yields why its adds are refused, or refuses all of it."""
         if lacking := self._room.waiting.get(COMMIT):
             raise StorageError(f"no event was applied: {self._room.advice(lacking)}")
-        # Near enough, with no decoding. On bytes, `find` is quicker than `in`.
-        others = [e for e in events if e.find(b'"add"') < 0 and e.find(b'"sync_row"') < 0]
-        adds = len(events) - len(others)
-        receipts = len(others) + MAX_SYNC_DELETES * b"".join(others).count(b'"step":"delete"')
-        growth = sum(map(len, events)) + adds * _RECORD_BYTES
-        growth += receipts * _RECEIPT_BYTES
+        size, adds, receipts = _measure(events)
+        growth = size + adds * _RECORD_BYTES + receipts * _RECEIPT_BYTES
         self._promised += growth
         try:
             space = await self._room.make(promised := self._promised)
@@ -67,6 +64,17 @@ class Admission:
         if (lacking := pages + 2 * others * _RECEIPT_BYTES - space.free) > 0:
             raise StorageError(f"no event was applied: {self._room.advice(lacking)}")
         return reason
+
+
+def _measure(events: Sequence[bytes]) -> tuple[int, int, int]:
+    """Their bytes, and about how many records and receipts they make."""
+    if isinstance(events, PlainArray):
+        deletes = len(events.deletes)
+        return events.size, len(events) - deletes, deletes
+    # Near enough, with no decoding. On bytes, `find` is quicker than `in`.
+    others = [e for e in events if e.find(b'"add"') < 0 and e.find(b'"sync_row"') < 0]
+    receipts = len(others) + MAX_SYNC_DELETES * b"".join(others).count(b'"step":"delete"')
+    return sum(map(len, events)), len(events) - len(others), receipts
 
 
 def _kind(event: bytes) -> type:

@@ -12,6 +12,7 @@ from unlearnd.learning.convex.learner import ConvexLearner, encoder_of
 from unlearnd.learning.convex.rows import PackedRows, SparseRows
 from unlearnd.learning.convex.trackers import Anchored
 from unlearnd.learning.encoding.encoder import Encoder
+from unlearnd.learning.encoding.examples import unpack
 
 WIDE = 17  # knots
 
@@ -54,7 +55,7 @@ def test_the_bound_holds_through_deletions_bursts_and_replacements(loss, knots):
     held = {id: spare.pop(id) for id in list(spare)[:700]}
     learner.apply(held)
     for leaving, coming in [(1, 0)] * 4 + [(5, 0), (0, 3), (1, 0), (2, 2), (280, 300), (1, 0)]:
-        changes = dict.fromkeys(sorted(held, key=lambda id: held[id].y)[:leaving])
+        changes = dict.fromkeys(sorted(held, key=lambda id: unpack([held[id]]).y[0])[:leaving])
         changes |= dict(spare.popitem() for _ in range(coming))
         if leaving and coming:
             changes[next(iter(held))] = spare.popitem()[1]

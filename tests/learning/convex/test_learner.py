@@ -14,6 +14,7 @@ from unlearnd.client.config_file import parse_config
 from unlearnd.learning.convex.learner import ConvexLearner
 from unlearnd.learning.convex.rows import PackedRows
 from unlearnd.learning.encoding.encoder import Encoder
+from unlearnd.learning.encoding.examples import unpack
 from unlearnd.schemas.errors import ConfigError
 
 LABELS = {
@@ -100,7 +101,7 @@ def test_the_bound_holds_with_what_the_encoding_adds_to_it(loss):
     learner, best = ConvexLearner(config), None
     held = examples(learner, 400, loss)
     learner.apply(held)
-    for id in sorted(held, key=lambda id: held[id].y)[:40]:
+    for id in sorted(held, key=lambda id: unpack([held[id]]).y[0])[:40]:
         learner.apply({id: None})
         del held[id]
         best = optimum(loss, *stack(config, held), 1e-3, start=best)

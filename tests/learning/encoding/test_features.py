@@ -85,7 +85,7 @@ def test_an_error_names_the_field_and_never_the_value(name):
 @pytest.mark.parametrize("label", [None, 2, "1", True, [1], math.nan])
 def test_a_label_must_be_one_of_the_classes_in_type_too(label):
     encoder = Encoder(FEATURES, Label(column="y", classes=(0, 1)))
-    assert encoder.encode({"y": 1.0}).y == 1
+    assert encoder.stack([encoder.encode({"y": 1.0})])[1].tolist() == [1]
     with pytest.raises(RecordError) as caught:
         encoder.encode({"y": label})
     assert caught.value.code == "unknown_label"
