@@ -20,6 +20,9 @@ from unlearnd.engine.model import Model
 
 MAX_BACKLOG = 50_000  # changes and requests that may queue behind a job before events wait too
 _MANY_RECEIPTS = 256  # so many would hold up other events, if their commit had to sign them
+# A step has a fixed cost, and takes the GIL from the events. So during a load, changes gather.
+_LARGE_STEP = 1000  # changes
+_PAUSE_AFTER_LARGE_STEP = 0.1  # seconds; a version does not wait for it
 _MEASURE_EVERY = 1.0  # seconds, at least
 _MEASURING_SHARE = 0.02  # of the learner's time, since its steps queue during a measurement
 
@@ -30,7 +33,7 @@ class Agenda:
         self.running: Job | None = None
         self.version_due_since: float | None = None  # set until that version is durable
         self._model = model
-        self._replaying = replaying
+        self._step_at = math.inf if replaying else now.uptime  # the earliest for the next step
         self._version_staged = False  # the next version waits until this one is durable
         self._receipts_waiting: EarlyReceipts | None = None  # for their job to start
         self._rounds_waiting: list[Round] = []  # for a retraining to start
@@ -70,7 +73,7 @@ class Agenda:
             retraining.rounds, self._rounds_waiting = self._rounds_waiting, []
         elif now.uptime >= self._measure_at and (measurement := self._measurement_owed()):
             self.running = model.job(measurement)
-        elif model.step.changes and not self._replaying:
+        elif model.step.changes and now.uptime >= self._step_at:
             self.running = model.job(Job)
         if isinstance(self.running, Retrain | MeasureRetraining):
             self._size_at_timed_retraining = len(model.dataset)
@@ -81,6 +84,8 @@ class Agenda:
         job, self.running = self.running, None
         assert job is not None
         self._error_is_stale |= bool(job.step.changes) or isinstance(job, Noise)
+        if len(job.step.changes) >= _LARGE_STEP:
+            self._step_at = max(self._step_at, now.uptime + _PAUSE_AFTER_LARGE_STEP)
         ledger = self._model.ledger
         match job:
             case Noise() if ledger.draft and len(ledger.draft.requests) >= _MANY_RECEIPTS:
@@ -107,7 +112,8 @@ class Agenda:
         if self.running:
             return math.inf
         measure_at = self._measure_at if self._measurement_owed() else math.inf
-        return min(self._version_due_at() - now.wall, measure_at - now.uptime)
+        step_at = self._step_at if self._model.step.changes else math.inf
+        return min(self._version_due_at() - now.wall, min(measure_at, step_at) - now.uptime)
 
     def _version_due_at(self) -> float:
         return math.inf if self._version_staged else schedule.version_due_at(self._model.ledger)

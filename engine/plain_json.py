@@ -8,7 +8,7 @@ is decoded straight into a struct of those.
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -61,7 +61,7 @@ class PlainArray(Sequence[bytes]):
         found = self.decoded[index]
         return list(map(as_bytes, found)) if isinstance(found, list) else as_bytes(found)
 
-    @property
+    @cached_property
     def deletes(self) -> list[DeleteById]:
         return [event for event in self.decoded if isinstance(event, DeleteById)]
 

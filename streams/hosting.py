@@ -128,8 +128,9 @@ class HostedShard:
     async def _run(self, job: Job) -> None:
         done = await asyncio.to_thread(job.run, time.perf_counter)
         if isinstance(job, WriteReceipts):
+            quiet = not self.shard.models[job.model].step.changes  # since its version began
             with self._watchdog.watching():
-                await sign(job.receipts.made, self.shard.settings.keyring)
+                await sign(job.receipts.made, self.shard.settings.keyring, on_every_core=quiet)
         self.models[job.model].meter.record_job(job, done)
         for notice in done.notices:
             log.warning("%s: %s", job.model, notice)
@@ -208,7 +209,7 @@ class HostedModel:
 
     async def until_idle(self) -> None:
         """After this the learner has seen every event, and is the caller's until its next await."""
-        while self.agenda.running:
+        while self.agenda.running or self.model.step.changes:
             if self.host.failure.done():
                 raise self.host.failure.result()
             await asyncio.sleep(0.001)

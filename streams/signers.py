@@ -9,7 +9,7 @@ from unlearnd.engine.journal import Commit, Encoded
 from unlearnd.schemas.signing import Keyring, SignsMany
 
 _LEAST_SHARE = 256  # fewer documents gain nothing from the compiled loop, or from another core
-_CORES = min(max((os.cpu_count() or 1) - 1, 1), 4)  # one is left to the event loop
+_CORES = min(os.cpu_count() or 1, 4)
 # Signing never waits for a solver's thread. The spare one lets a small commit pass a large one.
 _threads = ThreadPoolExecutor(_CORES + 1, "signer")
 _sign_many: SignsMany | None = None
@@ -24,13 +24,14 @@ def compile_signer() -> None:
     _sign_many = signatures
 
 
-async def sign(commit: Commit, keyring: Keyring) -> None:
-    """As `Commit.sign`."""
+async def sign(commit: Commit, keyring: Keyring, on_every_core: bool = False) -> None:
+    """As `Commit.sign`. By default one core is left to the event loop."""
     unsigned, in_thread = commit.unsigned, asyncio.get_running_loop().run_in_executor
     if (sign_many := _sign_many) is None or len(unsigned) < _LEAST_SHARE:
         await in_thread(_threads, commit.sign, keyring)
         return
-    size = max(math.ceil(len(unsigned) / _CORES), _LEAST_SHARE)
+    cores = _CORES if on_every_core else max(_CORES - 1, 1)
+    size = max(math.ceil(len(unsigned) / cores), _LEAST_SHARE)
 
     def share(start: int) -> list[Encoded]:
         return list(map(Encoded.of, keyring.sign_all(unsigned[start : start + size], sign_many)))

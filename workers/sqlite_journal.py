@@ -122,7 +122,7 @@ class SqliteJournal:
         self._upgraded = has_table(db, "segments")
         for entries in self._segments.load() if self._upgraded else [entries_in_rows(db)]:
             restored.play(entries.items())
-        db.execute("PRAGMA cache_size = -65536")  # not earlier, or it would add to a start's peak
+        db.execute("PRAGMA cache_size = -16384")  # not earlier, or it would add to a start's peak
         return restored
 
     async def _ensure_upgraded(self) -> None:

@@ -18,6 +18,7 @@ from unlearnd.workers.guards import Refusal, too_large
 T = TypeVar("T")
 SMALL_BODY = 64 << 10  # no more than a connection's own buffers, so it needs no place
 _MEDIUM_BODY = 2 << 20  # holds any batch of our client's
+_WITH_A_PLACE = 512 << 10  # bytes to read at a time; fewer would keep pausing the connection
 _MOST_WAITING = 200  # each keeps its connection's buffers full
 _UPLOAD_SECONDS = 60
 _TICK = 0.25
@@ -99,7 +100,7 @@ class _Upload:
                 raise _TooSlow(f"the body took over {_UPLOAD_SECONDS} s to arrive")
             if self._waited > deadline and places and places.has_waiters:
                 raise _TooSlow("the body stalled while others were waiting")
-            self.body += await self._next_bytes(goal - len(self.body))
+            self.body += await self._next_bytes(_WITH_A_PLACE if places else goal - len(self.body))
             if len(self.body) > self._limit:
                 raise too_large(self._limit)
 
