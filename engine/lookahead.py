@@ -17,7 +17,8 @@ from unlearnd.engine.plain_json import PlainArray, as_bytes
 from unlearnd.engine.records import Incoming
 from unlearnd.schemas.events import Add, BadEvent, Event, SyncRow, decode_event
 
-_STRETCH_BYTES, _STRETCH_EVENTS = 1_000_000, 2500  # at most; decoded, they take far more memory
+# At most, since decoded events take far more memory. A usual fetch from Kafka fits in one stretch.
+_STRETCH_BYTES, _STRETCH_EVENTS = 1_200_000, 3000
 _ROWS = Add, SyncRow
 
 Decoded = tuple[Event | BadEvent, Incoming | None]  # with its record, if that is for a model here

@@ -7,9 +7,7 @@ nothing. All else goes the general way, which alone rejects. `plain_json.py` say
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
 from itertools import compress, repeat
-from operator import iadd
 from typing import Any
 
 import msgspec
@@ -114,10 +112,7 @@ class PlainReader:
         """None for a bad record."""
         examples = None
         if isinstance(self._learner, EncodesColumns):
-            cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
-            names = self.decoder.columns
-            columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
-            examples = self._learner.encode_columns(columns)
+            examples = self._learner.encode_columns(self.decoder.by_column(records))
         return examples or list(map(self._example, msgspec.to_builtins(records)))
 
     def _example(self, record: dict[str, Any]) -> Any:

@@ -8,7 +8,8 @@ is decoded straight into a struct of those.
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from operator import iadd
 from typing import Any, Literal
 
 import msgspec
@@ -67,16 +68,21 @@ class PlainArray(Sequence[bytes]):
 
 
 class PlainDecoder:
-    """Of one model's events. Either call raises one of `UNREADABLE` for any other shape."""
+    """Of one model's events. `one` and `array` raise one of `UNREADABLE` for any other shape."""
 
     def __init__(self, model: str, config: ModelConfig) -> None:
         listed = {feature.name: feature.categories for feature in config.columns}
         listed[config.label.column] = config.label.classes
-        self.columns = sorted(listed)
-        types = tuple((column, _value_type(listed[column])) for column in self.columns)
+        self._columns = sorted(listed)
+        types = tuple((column, _value_type(listed[column])) for column in self._columns)
         event = _event_type(model, types, config.subject is not None)
         self.one = msgspec.json.Decoder(event).decode
         self.array = msgspec.json.Decoder(list[event]).decode  # type: ignore[valid-type]
+
+    def by_column(self, records: Sequence[Any]) -> dict[str, list[Any]]:
+        cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
+        width = len(self._columns)
+        return {name: cells[place::width] for place, name in enumerate(self._columns)}
 
 
 Decoders = Mapping[str, PlainDecoder]  # by model
