@@ -60,7 +60,7 @@ class _Commands(click.Group):
         """The process starts here."""
         # Imports and batches make many objects that are no garbage. By default the collector would
         # search them again and again, and once more at the exit.
-        gc.set_threshold(10_000)
+        gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         return super().__call__(*args, **kwargs)
 
