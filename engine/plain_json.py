@@ -22,6 +22,7 @@ from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
 _FIRST_MODEL = re.compile(rb'\s*\[.*?"model"\s*:\s*"([\w.-]+)"', re.DOTALL)  # only a guess
+_NARROW = 32  # columns
 
 
 class Row(msgspec.Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, gc=False):
@@ -78,6 +79,8 @@ class PlainDecoder:
         event = _event_type(model, types, config.subject is not None)
         self.one = msgspec.json.Decoder(event).decode
         self.array = msgspec.json.Decoder(list[event]).decode  # type: ignore[valid-type]
+        # A struct has room for every column, so a wide model's short events grow most when decoded.
+        self.longest_array = MAX_EVENT_BYTES * _NARROW // max(len(listed), _NARROW)
 
     def by_column(self, records: Sequence[Any]) -> dict[str, list[Any]]:
         cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
@@ -98,9 +101,10 @@ def fits_a_struct(config: ModelConfig) -> bool:
 
 
 def plain_array(message: bytes, decoders: Decoders) -> PlainArray | None:
-    """None for any other message, and for one so long that an event in it could be too large."""
-    named = len(message) <= MAX_EVENT_BYTES and _FIRST_MODEL.match(message)
-    if named and (decoder := decoders.get(named[1].decode())):
+    """None for any other message, and for a long one. So no event in it is too large."""
+    named = _FIRST_MODEL.match(message, endpos=MAX_EVENT_BYTES)
+    decoder = decoders.get(named[1].decode()) if named else None
+    if decoder and len(message) <= decoder.longest_array:
         with suppress(*UNREADABLE):
             return PlainArray(decoder.array(message), len(message))
     return None

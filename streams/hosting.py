@@ -70,6 +70,7 @@ class HostedShard:
         """Return once the messages are applied and durable, or raise what ended the shard."""
         ticket = asyncio.Future[Applied]()
         self.spawn(self._to_unlearner(self, EventsArrived(messages, ticket)))
+        del messages  # they can go as soon as they are applied
         return await self._acknowledged(ticket)
 
     async def commit(self, delete_again: Sequence[bytes] = ()) -> None:

@@ -31,7 +31,7 @@ from unlearnd.workers.kafka.retry import DENIED
 log = logging.getLogger("unlearnd")
 _BATCH_EVENTS = 8000
 # A transaction's round trips stand still while a batch is applied, so several batches share one.
-_BATCHES_AHEAD = 6
+_BATCHES_AHEAD = 12
 _LARGE_FETCH = 2**22  # bytes, once decompressed; such batches go one at a time
 
 
