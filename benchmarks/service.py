@@ -29,7 +29,7 @@ from support.service import UNLEARND, Deployment
 from support.topics import administer
 
 LATENCY_SAMPLES = 300
-ROUNDS = 3
+ROUNDS = 7
 LEAST_GAIN = 2.5  # over the released commit
 BROKER = {"auto.create.topics.enable": "false"}  # or the released commit would not start
 

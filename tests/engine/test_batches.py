@@ -12,15 +12,19 @@ import tracemalloc
 import weakref
 
 import pytest
+from msgspec.structs import replace
 
 from support.events import add, delete, drop, forget
 from unlearnd.client.config_file import parse_config
 from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
+from unlearnd.engine.plain_json import PlainArray, plain_array
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
 from unlearnd.engine.sync import Syncs
+from unlearnd.schemas.events import split_message
 from unlearnd.schemas.signing import Keyring, Secrets
+from unlearnd.streams.blake2 import digests
 
 KEYRING = Keyring(Secrets.generate())
 NOW = 1_800_000_000.0
@@ -71,9 +75,9 @@ def random_event(chance, models, bad):
     return add(key(), key() if chance.random() < 0.7 else None, model, record, **more)
 
 
-def outcome(config, batches):
+def outcome(config, batches, **settings):
     names = map(str, itertools.count())
-    shard = Shard(ServiceSettings(config, KEYRING, names.__next__), {}, NOW)
+    shard = Shard(ServiceSettings(config, KEYRING, names.__next__, **settings), {}, NOW)
     reached = set()
     for batch in batches:
         reached |= shard.apply(batch, NOW).models
@@ -161,6 +165,35 @@ def test_unchanged_rows_of_syncs_count_as_they_do_one_by_one(model, monkeypatch)
     assert min(taken.count(True), taken.count(False)) > 50
 
 
+@pytest.mark.parametrize("top", ["", "ignore_case = true"])
+@pytest.mark.parametrize("model", ["m", "by_column", "text"])
+def test_an_array_that_is_decoded_whole_leaves_what_it_leaves_when_split(top, model, monkeypatch):
+    """Many of these have a plain shape but go the general way, for a key, a value or the room."""
+    config, chance = parse_config(top + MODELS[model] + MODELS["parts"]), random.Random(0)
+    decoders = Shard(ServiceSettings(config, KEYRING, str), {}, NOW).decoders
+    events = [random_event(chance, [model], bad=0.05) for _ in range(6000)]
+    plain = [event for event in events if plain_array(json.dumps([event]).encode(), decoders)]
+    whole, split = [], []
+    for number in range(120):
+        array = chance.choices(plain if number % 4 else events, k=chance.choice([1, 2, 150]))
+        data, no_room = json.dumps(array).encode(), "full" if number % 25 == 0 else None
+        split.append(Message(split_message(data), NOW + number, no_room=no_room))
+        whole.append(replace(split[-1], events=plain_array(data, decoders) or split[-1].events))
+    assert 90 <= sum(isinstance(message.events, PlainArray) for message in whole) < 120
+    together = outcome(config, [whole], hash_many=digests)
+    assert {o.code for o, _ in together[1]} >= {"suppressed", "bad_value", "no_room", "bad_event"}
+    monkeypatch.setattr("unlearnd.engine.shard.has_a_short_way", lambda config: False)
+    assert outcome(config, [[message] for message in split]) == together
+
+
+@pytest.mark.parametrize(("features", "longest"), [(0, 1_000_000), (125, 250_000)])
+def test_no_array_is_decoded_whole_that_could_take_much_memory(features, longest):
+    decoders = shard_of(wide_model(features)).decoders
+    data = json.dumps([add(1, record={"y": "no"})]).encode()
+    assert len(plain_array(data.ljust(longest), decoders)) == 1
+    assert plain_array(data.ljust(longest + 1), decoders) is None
+
+
 def test_a_suppressed_add_takes_no_other_off_the_short_way(monkeypatch):
     shard, general = shard_of(MODELS["m"]), answers_of(monkeypatch, Model, "store")
     shard.apply([Message([json.dumps(delete(700)).encode()], NOW)], NOW)
@@ -168,6 +201,10 @@ def test_a_suppressed_add_takes_no_other_off_the_short_way(monkeypatch):
     [rejection] = shard.apply([Message(events, NOW)], NOW).rejections
     assert (rejection.code, rejection.index) == ("suppressed", 700)
     assert (len(shard.models["m"].dataset), general) == (1999, [])
+
+
+def wide_model(features):
+    return MODELS["m"] + "".join(f"f{n} = {{ range = [0, 1] }}\n" for n in range(features))
 
 
 def shard_of(config):
@@ -195,9 +232,7 @@ def test_a_bad_event_keeps_no_batch_in_memory_until_cycles_are_collected(bad):
 
 @pytest.mark.parametrize("features", [100, 1000])
 def test_short_records_of_a_wide_model_take_little_memory(features):
-    shard = shard_of(
-        MODELS["m"] + "".join(f"f{n} = {{ range = [0, 1] }}\n" for n in range(features))
-    )
+    shard = shard_of(wide_model(features))
     events = [json.dumps(add(n, record={"f1": 1, "y": "no"})).encode() for n in range(10_000)]
     tracemalloc.start()
     rejections = shard.apply([Message(events, NOW)], NOW).rejections

@@ -1,11 +1,13 @@
-"""What the simulator's invariants leave open: the cost of a machine that has nothing to do."""
+"""What the simulator's invariants leave open: what a machine costs when idle, and when loaded."""
 
 import json
+
+import pytest
 
 from support.events import add, delete
 from unlearnd.engine.effects import Purge, WakeAfter
 from unlearnd.engine.inputs import CommitDone, EventsArrived, Now, StoresPurged, TimePassed
-from unlearnd.engine.jobs import Job, MeasureError, MeasureRetraining, Retrain
+from unlearnd.engine.jobs import Job, MeasureError, MeasureRetraining, Noise, Retrain
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.machine import Machine
 from unlearnd.engine.message import Message
@@ -79,3 +81,60 @@ def test_events_wait_while_many_documents_wait_for_a_commit(service, monkeypatch
         effects = machine.handle(input, now)
         sizes += [effect.documents for effect in effects if isinstance(effect, Commit)]
     assert sizes == [10, 20, 20, 20]
+
+
+class Driver:
+    """Finishes jobs at once, and commits only when told to."""
+
+    def __init__(self, service):
+        self.steps, self.versions = [], 0
+        self._start = service.now + 60  # a version is due after any change
+        self.machine = Machine(service.shard, Now(self._start, self._start, 0))
+
+    def send(self, events, uptime=0):
+        message = Message([json.dumps(event).encode() for event in events], self._start)
+        self.handle(EventsArrived([message], None), uptime)
+
+    def handle(self, input, uptime=0):
+        *effects, wake = self.machine.handle(input, Now(self._start, self._start, uptime))
+        self.sleep = wake.seconds
+        for job in (effect for effect in effects if isinstance(effect, Job)):
+            self.versions += isinstance(job, Noise)
+            self.steps += [len(job.step.changes)] if job.step.changes else []
+            self.handle(job.run(), uptime)
+
+
+def test_changes_gather_after_a_large_step_and_only_then(service):
+    driver = Driver(service)
+    driver.send([add(20)])  # its version stays uncommitted, so no other is due
+    driver.send([add(21)])
+    driver.send(map(add, range(100, 1100)))
+    driver.send([delete(1)], uptime=0.02)
+    driver.send([delete(2)], uptime=0.06)
+    assert (driver.steps, driver.sleep) == ([1, 1, 1000], pytest.approx(0.04))
+    driver.handle(TimePassed(), uptime=0.1)
+    driver.send([delete(3)], uptime=0.1)
+    assert driver.steps == [1, 1, 1000, 2, 1]
+
+
+def test_a_version_does_not_wait_for_changes_to_gather(service):
+    driver = Driver(service)
+    driver.send(map(add, range(100, 1100)))
+    driver.send([delete(1)])
+    assert (driver.steps, driver.versions) == ([1000], 1)
+    driver.handle(CommitDone())
+    driver.handle(CommitDone())
+    assert (driver.steps, driver.versions) == ([1000, 1], 2)
+
+
+def test_one_version_with_many_receipts_may_be_made_before_the_last_is_durable(service):
+    service.send(*map(add, range(20, 600)))
+    driver = Driver(service)
+    agenda, versions = driver.machine.agendas["m"], []
+    for first, count in (0, 1), (1, 255), (256, 1), (257, 300):
+        driver.send(map(delete, range(first, first + count)))
+        versions.append(driver.versions)
+    assert versions == [1, 1, 2, 2]
+    while agenda.version_due_since:
+        driver.handle(CommitDone())
+    assert (driver.versions, service.shard.models["m"].ledger.entry.sequence) == (3, 557)

@@ -113,8 +113,9 @@ def test_every_op_with_every_role_and_with_none(service):
     assert {event["op"] for event, _ in EVENTS} == set(OPS)
     for event, allowed in EVENTS:
         for role in ANYONE:
-            status, answer = service.http(role, "/v1/events", event)
-            assert status == (refusal(role, allowed) or 200), (event, role, answer)
+            for body in event, [event]:
+                status, answer = service.http(role, "/v1/events", body)
+                assert status == (refusal(role, allowed) or 200), (body, role, answer)
 
 
 def test_a_batch_with_one_forbidden_event_is_refused_whole(service):
@@ -148,6 +149,7 @@ def test_a_repeated_or_escaped_field_does_not_pass_for_a_plain_add(service, fiel
     body = b'{%b,"model":"m","id":1,"record":{}}' % fields
     headers = {"Authorization": f"Bearer {service.tokens['producer']}"}
     assert service.worker.http("/v1/events", body, headers)[0] == 403
+    assert service.worker.http("/v1/events", b"[%b]" % body, headers)[0] == 403
 
 
 def test_a_producer_reads_only_a_request_that_it_names(service):
@@ -192,9 +194,20 @@ def test_the_actor_is_the_tokens_name_whatever_the_sender_says(service):
         assert "NOT VALID" in unlearnd("verify", "-", *options, stdin=renamed, code=1).stderr
 
 
-def test_with_no_tokens_nobody_can_name_an_actor(deploy):
+@pytest.mark.parametrize("role", ["producer", "officer", "admin"])
+def test_so_it_is_in_an_array_of_nothing_but_plain_deletes(service, role):
+    ids = 1000, "Pat@Example.org"  # the second must go the general way
+    forged = [delete(id, "spare", request=f"by-{role}", actor="somebody") for id in ids]
+    assert service.http(role, "/v1/events", forged)[0] == 200
+    with service.client("admin") as client:
+        client.delete("spare", 1001)  # which waits for those before it
+        assert [r.actor for r in client.receipts(request=f"by-{role}")] == [f"the-{role}"] * 2
+
+
+@pytest.mark.parametrize("form", [b"%b", b"[%b]"])
+def test_with_no_tokens_nobody_can_name_an_actor(deploy, form):
     worker = deploy(small_models("m")).start()
-    worker.http("/v1/events", json.dumps(delete(1, request="r", actor="somebody")).encode())
+    worker.http("/v1/events", form % json.dumps(delete(1, request="r", actor="somebody")).encode())
     with worker.client() as client:
         assert [receipt.actor for receipt in client.receipts(request="r")] == [None]
 
