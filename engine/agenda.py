@@ -1,7 +1,6 @@
 """Which job a model's learner does next. It does one at a time."""
 
 import math
-from collections import deque
 
 from unlearnd.engine import schedule
 from unlearnd.engine.documents import EarlyReceipts
@@ -32,10 +31,10 @@ class Agenda:
     def __init__(self, model: Model, now: Now, replaying: bool) -> None:
         """If `replaying`, steps wait for a version, and `publish_every` counts from `now`."""
         self.running: Job | None = None
+        self.version_due_since: float | None = None  # set until that version is durable
         self._model = model
         self._step_at = math.inf if replaying else now.uptime  # the earliest for the next step
-        self._due_since: float | None = None  # of a version that has yet to begin
-        self._under_way: deque[float] = deque()  # the same, of those that are not yet durable
+        self._version_staged = False  # the next version waits until this one is durable
         self._receipts_waiting: EarlyReceipts | None = None  # for their job to start
         self._rounds_waiting: list[Round] = []  # for a retraining to start
         self._measure_at = now.uptime + _MEASURE_EVERY
@@ -50,12 +49,8 @@ class Agenda:
     def overloaded(self) -> bool:
         model = self._model
         backlog = len(model.step.changes) + len(model.ledger.open_requests)
-        return backlog > MAX_BACKLOG and bool(self.running or self._under_way)
-
-    @property
-    def version_due_since(self) -> float | None:
-        """Set until that version is durable."""
-        return self._under_way[0] if self._under_way else self._due_since
+        busy = self.running or self._receipts_waiting or self._version_staged
+        return backlog > MAX_BACKLOG and bool(busy)
 
     def retrain_for(self, round: Round) -> None:
         self._rounds_waiting.append(round)
@@ -65,7 +60,7 @@ class Agenda:
         model = self._model
         model.follow_clock(now.wall)
         if due := self._version_due_at() <= now.wall:
-            self._due_since = self._due_since or now.wall
+            self.version_due_since = self.version_due_since or now.wall
         if self.running:
             return None
         if receipts := self._receipts_waiting:
@@ -73,8 +68,6 @@ class Agenda:
             self._receipts_waiting = None
         elif due:
             self.running = model.begin_version(position, now.wall)
-            self._under_way.append(self._due_since or now.wall)
-            self._due_since = None
         elif self._rounds_waiting:
             self.running = retraining = model.job(Retrain)
             retraining.rounds, self._rounds_waiting = self._rounds_waiting, []
@@ -99,8 +92,10 @@ class Agenda:
                 self._receipts_waiting = ledger.early_receipts(done.result, now.wall)
             case Noise():
                 ledger.publish(done.result, now.wall)
+                self._version_staged = True
             case WriteReceipts(receipts=early):
                 ledger.publish_with(early)
+                self._version_staged = True
             case Retrain():
                 for round in job.rounds:
                     round.retrained.add(self._model.name)
@@ -110,7 +105,7 @@ class Agenda:
             self._measure_at = now.uptime + _MEASURE_EVERY + done.seconds / _MEASURING_SHARE
 
     def version_is_durable(self) -> None:
-        self._under_way.popleft()
+        self._version_staged, self.version_due_since = False, None
 
     def seconds_to_next_job(self, now: Now) -> float:
         """If nothing else happens first."""
@@ -121,10 +116,7 @@ class Agenda:
         return min(self._version_due_at() - now.wall, min(measure_at, step_at) - now.uptime)
 
     def _version_due_at(self) -> float:
-        """A version waits until the last is durable. Many receipts may be signed meanwhile."""
-        ledger = self._model.ledger
-        most_ahead = 1 if len(ledger.open_requests) >= _MANY_RECEIPTS else 0
-        return math.inf if len(self._under_way) > most_ahead else schedule.version_due_at(ledger)
+        return math.inf if self._version_staged else schedule.version_due_at(self._model.ledger)
 
     def _measurement_owed(self) -> type[Job] | None:
         """The error after each change, and a retraining's time at a start or a doubling."""

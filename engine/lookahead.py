@@ -2,10 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import accumulate, chain, compress, repeat
-from operator import length_hint
 from typing import Any
 
 from unlearnd.engine.journal import Route
@@ -37,9 +36,9 @@ def look_ahead(
     Each comes with its message's number and its index there. Only messages that are `eligible`
     may hold plain events.
     """
-    lists = list(map(_contents, messages))
-    listed = list(chain.from_iterable(lists))
-    lengths = list(map(len, lists))
+    contents = list(map(_contents, messages))
+    listed = list(chain.from_iterable(events for events, _ in contents))
+    lengths = [len(events) for events, _ in contents]
     starts = list(accumulate(lengths, initial=0))
     chosen = list(chain.from_iterable(map(repeat, eligible, lengths)))
     if len(listed) == 1:  # a lone event gains nothing from work by column
@@ -52,7 +51,7 @@ def look_ahead(
         routed = [(as_bytes(listed[place]), messages[number_of(place)].route) for place in places]
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
-    for stretch in _stretches(listed):
+    for stretch in _stretches(chain.from_iterable(sizes for _, sizes in contents)):
         cut = slice(stretch.start, stretch.stop)
         events = compress(zip(stretch, listed[cut], strict=True), chosen[cut])
         taken, passable = read_plain(events, readers)
@@ -73,11 +72,13 @@ def look_ahead(
                     heappush(queue, refused)
 
 
-def _contents(message: Message) -> Sequence[Any]:
-    if type(message.events) is PlainArray:
-        return message.events.decoded
-    # An oversized message stands as one bad event, so that it is rejected in its turn.
-    return [b""] if message.oversized else message.events
+def _contents(message: Message) -> tuple[Sequence[Any], Iterable[int]]:
+    """Its events, decoded or not, and their sizes in bytes."""
+    if type(events := message.events) is PlainArray:
+        return events.decoded, repeat(events.size // len(events), len(events))
+    if message.oversized:  # it stands as one bad event, so that it is rejected in its turn
+        events = [b""]
+    return events, map(len, events)
 
 
 def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:
@@ -123,9 +124,8 @@ def _decode_all(
     return zip(events, map(records.get, range(len(events))), strict=True)
 
 
-def _stretches(events: list[Any]) -> Iterator[range]:
-    """An event that is decoded already has no length, and counts for no bytes."""
-    ends, start = list(accumulate(map(length_hint, events))), 0
+def _stretches(sizes: Iterable[int]) -> Iterator[range]:
+    ends, start = list(accumulate(sizes)), 0
     while start < len(ends):
         stop = min(bisect_right(ends, ends[start] + _STRETCH_BYTES), start + _STRETCH_EVENTS)
         yield range(start, stop)

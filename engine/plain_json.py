@@ -22,6 +22,7 @@ from unlearnd.schemas.json_arrays import UNREADABLE
 
 _FIELD_NAME = re.compile(r'[^"\\\x00-\x1f]*')  # those that msgspec takes
 _FIRST_MODEL = re.compile(rb'\s*\[.*?"model"\s*:\s*"([\w.-]+)"', re.DOTALL)  # only a guess
+_LONGEST_ARRAY = MAX_EVENT_BYTES - 10_000  # an event may grow a little when it is encoded again
 _NARROW = 32  # columns
 
 
@@ -80,7 +81,7 @@ class PlainDecoder:
         self.one = msgspec.json.Decoder(event).decode
         self.array = msgspec.json.Decoder(list[event]).decode  # type: ignore[valid-type]
         # A struct has room for every column, so a wide model's short events grow most when decoded.
-        self.longest_array = MAX_EVENT_BYTES * _NARROW // max(len(listed), _NARROW)
+        self.longest_array = _LONGEST_ARRAY * _NARROW // max(len(listed), _NARROW)
 
     def by_column(self, records: Sequence[Any]) -> dict[str, list[Any]]:
         cells = reduce(iadd, map(msgspec.structs.astuple, records), list[Any]())
@@ -102,7 +103,7 @@ def fits_a_struct(config: ModelConfig) -> bool:
 
 def plain_array(message: bytes, decoders: Decoders) -> PlainArray | None:
     """None for any other message, and for a long one. So no event in it is too large."""
-    named = _FIRST_MODEL.match(message, endpos=MAX_EVENT_BYTES)
+    named = _FIRST_MODEL.match(message, endpos=_LONGEST_ARRAY)
     decoder = decoders.get(named[1].decode()) if named else None
     if decoder and len(message) <= decoder.longest_array:
         with suppress(*UNREADABLE):

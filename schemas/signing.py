@@ -97,9 +97,8 @@ class KeyedHash(Blake2b):
         super().__init__(HASH_BYTES, key, purpose)
 
     def __call__(self, name: str | int) -> bytes:
-        return self.of(
-            normalize("NFC", str(name)).encode()
-        )  # or a deletion could miss by an accent
+        composed = normalize("NFC", str(name))  # or a deletion could miss by an accent
+        return self.of(composed.encode())
 
 
 class Keyring:

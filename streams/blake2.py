@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from unlearnd.learning.jit import jit
 from unlearnd.schemas.signing import Blake2b
-from unlearnd.streams.compiling import compiled
 
 _LANES = 64  # messages that are hashed together
 _BLOCK = 128  # bytes, or sixteen words
@@ -37,32 +37,33 @@ _MIXED = _table("048c 159d 26ae 37bf 05af 16bc 278d 349e")  # the state's column
 
 
 def digests(blake: Blake2b, messages: Sequence[bytes]) -> list[bytes]:
-    if not all(messages):  # the key's block would be the last
+    words, starts, sizes = _laid_out(messages)
+    # An empty one would make the key's block the last, and a long one leaves other lanes idle.
+    if not messages or sizes.min() == 0 or sizes.max() > 3 * sizes.mean() + _BLOCK:
         return blake.of_each(messages)
     parameters = struct.pack("4B44x16s", blake.size, len(blake.key), 1, 1, blake.person)
     start = (_IV ^ np.frombuffer(parameters, np.uint64))[np.newaxis]
     if key_block := blake.key and blake.key.ljust(_BLOCK, b"\0"):
         _absorb(start, *_laid_out([key_block]), 0, False)
     states = start.repeat(len(messages), axis=0)
-    _absorb(states, *_laid_out(messages), len(key_block), True)
+    _absorb(states, words, starts, sizes, len(key_block), True)
     found = states.view(np.uint8)[:, : blake.size].view(f"V{blake.size}")
     return list(found.ravel().tolist())
 
 
 def _laid_out(messages: Sequence[bytes]) -> tuple[Any, Any, Any]:
-    """The word that begins at each of their bytes, and where each message starts and stops."""
+    """The word that begins at each of their bytes, and where each message starts, and its size."""
     joined = b"".join([*messages, bytes(8)])
     words = np.ndarray(len(joined) - 7, np.uint64, joined, strides=(1,))
     sizes = np.fromiter(map(len, messages), np.intp, len(messages))
-    return words, (stops := sizes.cumsum()) - sizes, stops
+    return words, sizes.cumsum() - sizes, sizes
 
 
-@compiled
-def _absorb(states: Any, words: Any, starts: Any, stops: Any, before: int, ends: bool) -> None:
+@jit
+def _absorb(states: Any, words: Any, starts: Any, sizes: Any, before: int, ends: bool) -> None:
     """Take each message into its state, which has had `before` bytes. `v` and `m` are the RFC's,
     with a column for each lane."""
     v, m = np.zeros((16, _LANES), np.uint64), np.zeros((16, _LANES), np.uint64)
-    sizes = stops - starts
     for first in range(0, len(sizes), _LANES):
         group = range(first, min(first + _LANES, len(sizes)))
         for done in range(0, sizes[first : first + _LANES].max(), _BLOCK):
@@ -84,7 +85,7 @@ def _absorb(states: Any, words: Any, starts: Any, stops: Any, before: int, ends:
                         states[i, j] ^= v[j, lane] ^ v[8 + j, lane]
 
 
-@compiled
+@jit
 def _twelve_rounds(v: Any, m: Any) -> None:
     for round in range(12):
         for step in range(8):
@@ -101,6 +102,6 @@ def _twelve_rounds(v: Any, m: Any) -> None:
                 v[b, i] = _rotated(q ^ r, 63)
 
 
-@compiled
+@jit
 def _rotated(word: Any, bits: int) -> Any:
     return (word >> np.uint64(bits)) | (word << np.uint64(64 - bits))

@@ -13,7 +13,7 @@ from nacl._sodium import ffi, lib
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_SECRETKEYBYTES
 from nacl.exceptions import CryptoError
 
-from unlearnd.streams.compiling import compiled
+from unlearnd.learning.jit import jit
 
 _POINTER = ctypes.c_void_p
 # int crypto_sign(signed, signed_length, message, message_length, secret_key)
@@ -33,7 +33,7 @@ def signatures(messages: Sequence[bytes], secret_key: bytes) -> list[bytes]:
     return list(map(bytes, found))
 
 
-@compiled
+@jit
 def _sign_each(sign: Any, joined: Any, ends: Any, key: Any, found: Any) -> bool:
     """Returns whether it succeeded. libsodium writes each message out behind its signature."""
     signed, length = np.empty(crypto_sign_BYTES + len(joined), np.uint8), np.empty(1, np.uint64)

@@ -93,7 +93,7 @@ class _Upload:
         return self._content.at_eof()
 
     async def read_part(self, places: _Places | None = None) -> None:
-        """Read as much as a small body, or to the end. Others wait a second for that at most."""
+        """Read a small body's worth or more, or to the end. Others wait a second for it at most."""
         goal, deadline = len(self.body) + SMALL_BODY, self._waited + 1
         while len(self.body) < goal and not self.complete:
             if self._waited > _UPLOAD_SECONDS:

@@ -1,14 +1,12 @@
-"""Numba compiles a loop on first use, and keeps it on disk."""
+"""The ways in which this family's loops are compiled."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from unlearnd.learning.jit import Function, jit
 
 # A compiled loop has the loops and constants that it uses built in, but Numba notices changes to
 # its own file alone. So the name that it is kept under holds a digest of all that it may use.
@@ -29,10 +27,7 @@ def compiled(
     # Left unsaid, these would be inherited from whichever caller is compiled first. `_nrt` counts
     # the references to each array, which takes a short loop longer than its work does.
     options: dict[str, Any] = {"fastmath": fastmath, "forceinline": inline, "_nrt": allocates}
-    kernel: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        kernel.enable_caching()
-    return cast(Function, kernel)
+    return jit(function, error_model="numpy", **options)
 
 
 def allocating(function: Function) -> Function:

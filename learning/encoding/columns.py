@@ -60,9 +60,8 @@ def _each(read: Callable[[str, Any], float], name: str, cells: Sequence[Any]) ->
 def _numbers(name: str, cells: Sequence[Any]) -> Numbers:
     if (types := set(map(type, cells))) <= _NUMERIC:
         try:
-            numbers = (
-                np.fromiter(cells, np.float64, len(cells)) + 0.0
-            )  # -0.0 is 0.0 to `read_number`
+            # As in `read_number`, -0.0 becomes 0.0.
+            numbers = np.fromiter(cells, np.float64, len(cells)) + 0.0
         except OverflowError:
             return _each(read_number, name, cells)
         missing = cells.count(None) if NoneType in types else 0

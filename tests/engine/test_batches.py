@@ -18,6 +18,7 @@ from support.events import add, delete, drop, forget
 from unlearnd.client.config_file import parse_config
 from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
+from unlearnd.engine.plain import PlainReader
 from unlearnd.engine.plain_json import PlainArray, plain_array
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
@@ -186,12 +187,28 @@ def test_an_array_that_is_decoded_whole_leaves_what_it_leaves_when_split(top, mo
     assert outcome(config, [[message] for message in split]) == together
 
 
-@pytest.mark.parametrize(("features", "longest"), [(0, 1_000_000), (125, 250_000)])
+@pytest.mark.parametrize(("features", "longest"), [(0, 990_000), (125, 247_500)])
 def test_no_array_is_decoded_whole_that_could_take_much_memory(features, longest):
     decoders = shard_of(wide_model(features)).decoders
     data = json.dumps([add(1, record={"y": "no"})]).encode()
     assert len(plain_array(data.ljust(longest), decoders)) == 1
     assert plain_array(data.ljust(longest + 1), decoders) is None
+
+
+def test_the_longest_array_holds_no_event_that_is_too_large_once_encoded_again():
+    shard = shard_of(MODELS["text"])
+    form = b'[{"op":"add","model":"text","id":" 1","record":{"x":1e15,"y":"no","t":"%b"}}]'
+    data = form % (b"a" * (shard.decoders["text"].longest_array - len(form % b"")))
+    assert shard.apply([Message(plain_array(data, shard.decoders), NOW)], NOW).rejections == []
+    assert len(shard.models["text"].dataset) == 1
+
+
+def test_long_events_are_read_a_few_at_a_time_even_if_they_are_decoded(monkeypatch):
+    shard, read = shard_of(MODELS["text"]), answers_of(monkeypatch, PlainReader, "hash_ids")
+    events = [add(n, None, "text", {"y": "no", "t": "a" * 400_000}) for n in range(12)]
+    arrays = [plain_array(json.dumps([event]).encode(), shard.decoders) for event in events]
+    shard.apply([Message(array, NOW) for array in arrays], NOW)
+    assert list(map(len, read)) == [3] * 4
 
 
 def test_a_suppressed_add_takes_no_other_off_the_short_way(monkeypatch):

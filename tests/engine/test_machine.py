@@ -7,7 +7,7 @@ import pytest
 from support.events import add, delete
 from unlearnd.engine.effects import Purge, WakeAfter
 from unlearnd.engine.inputs import CommitDone, EventsArrived, Now, StoresPurged, TimePassed
-from unlearnd.engine.jobs import Job, MeasureError, MeasureRetraining, Noise, Retrain
+from unlearnd.engine.jobs import Job, MeasureError, MeasureRetraining, Noise, Retrain, WriteReceipts
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.machine import Machine
 from unlearnd.engine.message import Message
@@ -127,14 +127,17 @@ def test_a_version_does_not_wait_for_changes_to_gather(service):
     assert (driver.steps, driver.versions) == ([1000, 1], 2)
 
 
-def test_one_version_with_many_receipts_may_be_made_before_the_last_is_durable(service):
-    service.send(*map(add, range(20, 600)))
-    driver = Driver(service)
-    agenda, versions = driver.machine.agendas["m"], []
-    for first, count in (0, 1), (1, 255), (256, 1), (257, 300):
-        driver.send(map(delete, range(first, first + count)))
-        versions.append(driver.versions)
-    assert versions == [1, 1, 2, 2]
-    while agenda.version_due_since:
-        driver.handle(CommitDone())
-    assert (driver.versions, service.shard.models["m"].ledger.entry.sequence) == (3, 557)
+def test_versions_with_many_receipts_leave_an_erasure_its_turn_to_retrain(service):
+    """More deletions come during every job, so the next version is always due."""
+    service.send(*map(add, range(20, 6000)))
+    ids, jobs = iter(range(6000)), []
+    machine = Machine(service.shard, Now(service.now, service.now, 0))
+    for hour in range(18):
+        now = Now(time := service.now + 3600 * hour, time, 3600 * hour)
+        events = [json.dumps(delete(next(ids))).encode() for _ in range(300)]
+        inputs = [*(job.run() for job in jobs[-1:]), EventsArrived([Message(events, time)], None)]
+        while inputs:
+            effects = machine.handle(inputs.pop(), now)
+            jobs += [effect for effect in effects if isinstance(effect, Job)]
+            inputs += [CommitDone() for effect in effects if isinstance(effect, Commit)]
+    assert {WriteReceipts, Retrain} <= set(map(type, jobs))

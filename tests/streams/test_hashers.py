@@ -13,10 +13,11 @@ from unlearnd.streams import blake2, hashers
 @pytest.mark.parametrize("key", [b"", b"\0", bytes(range(32)), b"\xff" * 64])
 def test_each_digest_is_hashlibs_whatever_shares_its_lanes(size, key):
     chance, person = random.Random(0), b"subject" if key else b""
-    messages = [chance.randbytes(length) for length in [*range(1, 520), 70_000]]
+    messages = [chance.randbytes(length) for length in range(1, 520)]
     messages += [b"\0" * length for length in (1, 127, 128, 129)] + [b"\xff" * 256]
     chance.shuffle(messages)
-    for batch in messages, messages[:1], messages[:64], messages[:65], [], [b"a", b""]:
+    long, odd = [chance.randbytes(70_000)], [[], [b"a", b""]]
+    for batch in messages, messages[:1], messages[:64], messages[:65], long, long + messages, *odd:
         expected = [hashlib.blake2b(m, digest_size=size, key=key, person=person) for m in batch]
         assert blake2.digests(Blake2b(size, key, person), batch) == [e.digest() for e in expected]
 

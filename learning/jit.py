@@ -9,9 +9,9 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
-    """Only for loops that use none from another file, whose changes Numba would not notice."""
-    loop: Any = numba.njit(nogil=True)(function)
+def jit(function: Function, **options: Any) -> Function:
+    """Numba compiles it anew after a change to its own file, but not to any other that it uses."""
+    loop: Any = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         loop.enable_caching()
     return cast(Function, loop)
