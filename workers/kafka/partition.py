@@ -19,7 +19,7 @@ from unlearnd.schemas.errors import DamagedJournal
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedShard
 from unlearnd.workers.kafka.group import Claim, fencing_producer
-from unlearnd.workers.kafka.intake import Intake
+from unlearnd.workers.kafka.intake import FETCH_BYTES, Intake
 from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.readback import Readback
 from unlearnd.workers.kafka.retry import task_group
@@ -93,7 +93,9 @@ class PartitionRunner:
 
     async def _open(self, stack: AsyncExitStack, partition: int, shard: Shard) -> Intake:
         tp = TopicPartition(self.cluster.topics.events, partition)
-        reading = self.cluster.consumer(tp, auto_offset_reset="none")
+        reading = self.cluster.consumer(
+            tp, auto_offset_reset="none", max_partition_fetch_bytes=FETCH_BYTES
+        )
         intake = Intake(tp, await stack.enter_async_context(reading))
         await intake.seek(self.cluster, shard, self.skip_lost_events)
         return intake
