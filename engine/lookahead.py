@@ -16,8 +16,7 @@ from unlearnd.engine.plain_json import PlainArray, as_bytes
 from unlearnd.engine.records import Incoming
 from unlearnd.schemas.events import Add, BadEvent, Event, SyncRow, decode_event
 
-# At most, since decoded events take far more memory. A usual fetch from Kafka fits in two.
-_STRETCH_BYTES, _STRETCH_EVENTS = 1_200_000, 3000
+_STRETCH_BYTES, _STRETCH_EVENTS = 1_200_000, 3000  # at most; decoded, they take far more memory
 _ROWS = Add, SyncRow
 
 Decoded = tuple[Event | BadEvent, Incoming | None]  # with its record, if that is for a model here

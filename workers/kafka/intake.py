@@ -29,7 +29,7 @@ from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
-FETCH_BYTES = 2**21  # twice the default, since the loop often waits for the next fetch
+FETCH_BYTES = 3 * 2**20  # more than the default, since the loop waits for each fetch
 _BATCH_EVENTS = 8000
 # A transaction's round trips stand still while a batch is applied, so several batches share one.
 _BATCHES_AHEAD = 12
