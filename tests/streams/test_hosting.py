@@ -64,10 +64,10 @@ async def test_events_are_acknowledged_while_many_receipts_are_signed(service, m
     service.send(*map(add, range(400)))
     signing, may_end, sign = asyncio.Event(), asyncio.Event(), hosting.sign
 
-    async def slow_sign(commit, keyring):
+    async def slow_sign(commit, keyring, **options):
         signing.set()
         await may_end.wait()
-        await sign(commit, keyring)
+        await sign(commit, keyring, **options)
 
     monkeypatch.setattr(hosting, "sign", slow_sign)
     service.stage(*map(delete, range(300)))

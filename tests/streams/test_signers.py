@@ -25,7 +25,7 @@ def test_a_key_of_another_length_is_refused():
         signatures([b"message"], bytes(32))
 
 
-async def assert_signed_in_order(count):
+async def assert_signed_in_order(count, on_every_core=False):
     keyring = Keyring(Secrets.generate())
     header = {"format": 1, "deployment": keyring.deployment, "key_id": keyring.key_id}
     unsigned = [
@@ -33,7 +33,7 @@ async def assert_signed_in_order(count):
         for n in range(count)
     ]
     together, one_by_one = Commit(unsigned=unsigned), Commit(unsigned=unsigned)
-    await signers.sign(together, keyring)
+    await signers.sign(together, keyring, on_every_core)
     one_by_one.sign(keyring)
     assert (len(together.outputs), together) == (count, one_by_one)
     keyring.public_keys.verify(together.outputs[-1].data)
@@ -43,6 +43,7 @@ async def assert_signed_in_order(count):
 async def test_a_commit_of_any_size_is_signed_in_order(count):
     signers.compile_signer()
     await assert_signed_in_order(count)
+    await assert_signed_in_order(count, on_every_core=True)
 
 
 async def test_a_loop_that_cannot_be_compiled_fails_no_commit(monkeypatch):
