@@ -263,6 +263,7 @@ class Model:
         return True
 
     def delete(self, deletions: Iterable[Deletion]) -> None:
+        """Each is applied only as the ledger takes it, so a run does what it would one by one."""
         self.ledger.note_deletions(starmap(self._delete, deletions))
 
     def forget(
@@ -378,7 +379,7 @@ class Model:
         at: float,
         **details: Any,
     ) -> OpenRequest:
-        """Count a deletion that has been applied, and say what its receipt will."""
+        """Count a deletion that has been applied. Returns what its receipt will say of it."""
         if removed:
             self.step.ops[op] += 1
         if event.resume:
