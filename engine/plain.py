@@ -44,13 +44,14 @@ class PlainReader:
     ) -> None:
         self._model, self._name, self._held = model, model.name, model.dataset
         self._learner = learner
-        self._settings, self._hash_many = settings, settings.hash_many
+        self._settings = settings
         self._forgotten = forgotten
         self.decoder = PlainDecoder(model.name, model.config)
 
     def hash_ids(self, events: Sequence[Any]) -> list[bytes | None]:
         """None for an id that is not plain."""
-        return self._settings.id_hasher.of_plain([event.id for event in events], self._hash_many)
+        ids = [event.id for event in events]
+        return self._settings.id_hasher.of_plain(ids, self._settings.hash_many)
 
     def read(
         self, places: Sequence[int], ids: Sequence[bytes | None], events: Sequence[Any]
@@ -99,14 +100,14 @@ class PlainReader:
         self, rows: Sequence[Row]
     ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
         """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
-        typed = [row.subject for row in rows]
-        subjects = self._settings.subject_hasher.of_plain(typed, self._hash_many)
+        typed, hash_many = [row.subject for row in rows], self._settings.hash_many
+        subjects = self._settings.subject_hasher.of_plain(typed, hash_many)
         stored = encode_new(subjects, [row.record for row in rows])
         storable = [
             (subject is not None or key is None) and len(data) <= MAX_EVENT_BYTES
             for key, subject, data in zip(typed, subjects, stored, strict=True)
         ]
-        return subjects, stored, record_tags(stored, subjects, self._hash_many), storable
+        return subjects, stored, record_tags(stored, subjects, hash_many), storable
 
     def _examples(self, records: Sequence[Any]) -> Sequence[Any]:
         """None for a bad record."""

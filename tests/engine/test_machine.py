@@ -14,6 +14,10 @@ from unlearnd.engine.message import Message
 from unlearnd.schemas.journal import LEDGER, journal_key
 
 
+def arrival(events, at):
+    return EventsArrived([Message([json.dumps(event).encode() for event in events], at)], None)
+
+
 def run(service, seconds, *events):
     """The kinds of job that a machine starts, and when it wakes."""
 
@@ -22,8 +26,7 @@ def run(service, seconds, *events):
 
     uptime, jobs, wakes = 0, [], []
     machine = Machine(service.shard, now())
-    message = Message([json.dumps(event).encode() for event in events], service.now)
-    inputs = [EventsArrived([message], None)] if events else []
+    inputs = [arrival(events, service.now)] if events else []
     while uptime < seconds:
         wakes.append(uptime)
         inputs.append(TimePassed())
@@ -75,9 +78,9 @@ def test_events_wait_while_many_documents_wait_for_a_commit(service, monkeypatch
     monkeypatch.setattr("unlearnd.engine.shard._MOST_STAGED_DOCUMENTS", 15)
     now = Now(service.now, service.now, 0)
     machine = Machine(service.shard, now)
-    message = Message([json.dumps(delete("unknown")).encode()] * 10, service.now)
+    deletes = arrival([delete("unknown")] * 10, service.now)
     sizes = []
-    for input in [*[EventsArrived([message], None)] * 7, *[CommitDone()] * 4]:
+    for input in [*[deletes] * 7, *[CommitDone()] * 4]:
         effects = machine.handle(input, now)
         sizes += [effect.documents for effect in effects if isinstance(effect, Commit)]
     assert sizes == [10, 20, 20, 20]
@@ -92,8 +95,7 @@ class Driver:
         self.machine = Machine(service.shard, Now(self._start, self._start, 0))
 
     def send(self, events, uptime=0):
-        message = Message([json.dumps(event).encode() for event in events], self._start)
-        self.handle(EventsArrived([message], None), uptime)
+        self.handle(arrival(events, self._start), uptime)
 
     def handle(self, input, uptime=0):
         *effects, wake = self.machine.handle(input, Now(self._start, self._start, uptime))
@@ -134,8 +136,8 @@ def test_versions_with_many_receipts_leave_an_erasure_its_turn_to_retrain(servic
     machine = Machine(service.shard, Now(service.now, service.now, 0))
     for hour in range(18):
         now = Now(time := service.now + 3600 * hour, time, 3600 * hour)
-        events = [json.dumps(delete(next(ids))).encode() for _ in range(300)]
-        inputs = [*(job.run() for job in jobs[-1:]), EventsArrived([Message(events, time)], None)]
+        events = [delete(next(ids)) for _ in range(300)]
+        inputs = [*(job.run() for job in jobs[-1:]), arrival(events, time)]
         while inputs:
             effects = machine.handle(inputs.pop(), now)
             jobs += [effect for effect in effects if isinstance(effect, Job)]
