@@ -22,7 +22,8 @@ class Objective:
         """An estimate of F from every so many rows."""
         if stride <= 1:
             return self
-        return Objective(self.loss, self.l2, self.X[::stride], self.y[::stride], self.size / stride)
+        y = self.y[::stride].copy()  # a strided view would have its loops compiled anew
+        return Objective(self.loss, self.l2, self.X[::stride], y, self.size / stride)
 
     def value(self, theta: Array) -> float:
         losses = self.loss.value(self.X @ theta.T, self.y)

@@ -13,6 +13,7 @@ from numba.core.dispatcher import Dispatcher
 
 from support import houses
 from support.embedded import started, until
+from support.releases import release_of
 from support.service import small_models
 from unlearnd.engine.rehearsal import rehearse
 from unlearnd.learning.families import build_learner
@@ -31,7 +32,10 @@ def use(config, records):
     singles = [{id: None} for id in ids[:50]]
     for changes in (added, *singles, dict.fromkeys(ids[50:300]), {ids[0]: added[ids[0]]}):
         learner.apply(changes)
-    learner.release_fields()
+    release = release_of(config, learner)
+    learner.prediction_error(release, list(added.values()))
+    learner.excess_loss(release)
+    learner.train_throwaway()
     learner.retrain()
 
 
@@ -42,6 +46,7 @@ def compiled_by_a_rehearsal_and_after_it():
     before, records = compiled(), houses.records(1000)
     for config in configs:
         use(config, records)
+    use(configs[0], records * 20)  # so many are solved on a sample first
     return sorted(before), sorted(compiled() - before)
 
 
