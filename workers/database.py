@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from unlearnd.schemas.errors import DamagedJournal, StorageError
 
 T = TypeVar("T")
-_BULK_ROWS = 1000
+_BULK_ROWS = 250  # a longer statement takes more time to prepare than it saves
 _FAULTS_OF_THE_MACHINE = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -34,6 +34,7 @@ class Database:
         self.path = Path(path)
         self._name = str(path) or "the temporary index"
         self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._helper = ThreadPoolExecutor(1, "sqlite-helper")
         with explaining_errors(self._name):
             self._connection = sqlite3.connect(path, check_same_thread=False, cached_statements=16)
 
@@ -46,6 +47,14 @@ class Database:
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
+    def commit_during(self, work: Callable[[], None]) -> None:
+        """Within `run`. A commit waits for the disk without the GIL, so other work is free then."""
+        done = self._helper.submit(work)
+        try:
+            self._connection.commit()
+        finally:
+            done.result()
+
     def checkpoint_soon(self) -> None:
         """Copy the write-ahead log into the file, ahead of later work. Nothing waits for it.
 
@@ -55,6 +64,7 @@ class Database:
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._helper.shutdown()
         self._connection.close()
 
 
@@ -78,7 +88,7 @@ def explaining_errors(name: str | Path) -> Iterator[None]:
 
 
 def execute_in_bulk(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
-    """Run `sql`, whose {rows} stands for a list of values, on up to a thousand rows at a time.
+    """Run `sql`, whose {rows} stands for a list of values, on many rows at a time.
 
     `executemany` takes the GIL back after every row, and so crawls while the event loop is busy.
     """

@@ -169,7 +169,7 @@ class SqliteJournal:
     def _commit(self, db: sqlite3.Connection, change: int) -> None:
         seal = Seal(self._seal.commits + 1, (self._seal.checksum or 0) + change)
         seal.write(db)
-        db.commit()
+        self._database.commit_during(self._segments.catch_up)
         self._seal = seal
         self._witness.write(seal.commits)
 

@@ -10,6 +10,7 @@ entries onto overflow pages, which belong to one row, never move, and are zeroed
 """
 
 import sqlite3
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -37,7 +38,8 @@ class Segments:
     """Knows where the live entries are, and so which segments need sweeping.
 
     `appending` and `sweeping` yield the change to the journal's checksum. The caller commits
-    inside the block, and only then do they take note of what was written.
+    inside the block, and only then do they take note of what was written. What was appended is
+    indexed later still, in `catch_up`, which the caller may run while it waits for the next commit.
     """
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -48,16 +50,19 @@ class Segments:
         self._sizes: dict[int, int] = {}  # by segment
         self._untidy: set[int] = set()  # the segments that are small, or hold what is not live
         self._unswept: list[int] = []  # by the sweep that is under way, oldest last
+        self._unindexed: deque[tuple[int, int, Entries]] = deque()  # with their numbers and sizes
         self._last = self._stored_bytes = self._live_bytes = 0
 
     def load(self) -> Iterator[Entries]:
         """Read every segment, oldest first. This comes before any other use."""
         for number, data in self._db.execute("SELECT number, entries FROM segments ORDER BY 1"):
-            self._note(number, len(data), entries := _decoded(data))
+            self._index(number, len(data), entries := _decoded(data))
+            self._last = number
             yield entries
 
     def holds(self, entries: Entries) -> bool:
         """Whether appending them would change nothing."""
+        self.catch_up()
         return all(self._value(key) == value for key, value in entries.items())
 
     @contextmanager
@@ -67,11 +72,16 @@ class Segments:
         insert = "INSERT INTO segments VALUES (?, zeroblob(?), ?)"
         self._db.executemany(insert, [(number, self._padding, data) for number, data in rows])
         yield checksum(rows)
-        for number, data in rows:
-            self._note(number, len(data), segments[number])
+        self._unindexed += [(number, len(data), segments[number]) for number, data in rows]
+        self._last += len(rows)
+
+    def catch_up(self) -> None:
+        while self._unindexed:
+            self._index(*self._unindexed.popleft())
 
     @property
     def wasteful(self) -> bool:
+        """As of the latest `catch_up`."""
         return self._stored_bytes > 1.5 * self._live_bytes + STEP_BYTES
 
     @property
@@ -85,11 +95,13 @@ class Segments:
 
     def begin_sweep(self) -> None:
         """By its end, all that has been deleted or replaced so far is gone."""
+        self.catch_up()
         self._unswept = sorted(self._untidy, reverse=True)
 
     @contextmanager
     def sweeping(self) -> Iterator[int]:
         """The sweep's next step."""
+        self.catch_up()
         rows = self._read(numbers := self._next_step())
         live = {
             key: value
@@ -101,6 +113,7 @@ class Segments:
         self._for_each("DELETE FROM segments", numbers)
         with self.appending(live) as added:
             yield added - checksum(rows)
+        self.catch_up()  # while the swept segments are still known
         for number in numbers:
             self._unswept.pop()
             self._untidy.remove(number)
@@ -117,7 +130,7 @@ class Segments:
     def _packed(self, entries: Entries) -> Iterator[Entries]:
         segment, size = {}, 0
         for key, value in entries.items():
-            if value is not None or key in self._places:
+            if value is not None or self._may_hold(key):
                 segment[key] = value
                 if (size := size + len(key) + len(value or b"")) >= _SEGMENT_BYTES:
                     yield segment
@@ -125,7 +138,10 @@ class Segments:
         if segment:
             yield segment
 
-    def _note(self, number: int, size: int, entries: Entries) -> None:
+    def _may_hold(self, key: bytes) -> bool:
+        return key in self._places or any(key in entries for _, _, entries in self._unindexed)
+
+    def _index(self, number: int, size: int, entries: Entries) -> None:
         places, start, live_bytes = self._places, number * _SIZES, self._live_bytes
         for key, value in entries.items():
             if old := places.get(key):
@@ -141,7 +157,7 @@ class Segments:
             self._untidy.add(number)
         self._sizes[number] = size + self._padding
         self._stored_bytes += size + self._padding
-        self._last, self._live_bytes = number, live_bytes
+        self._live_bytes = live_bytes
 
     def _value(self, key: bytes) -> bytes | None:
         rows = self._read([self._places[key] // _SIZES] if key in self._places else [])
