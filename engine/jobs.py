@@ -1,6 +1,7 @@
 """A learner's slow work, packed up so that a driver can run it in a thread.
 
-Every job first takes the unlearning step for the changes so far. A plain `Job` does only that.
+Every job but `WriteReceipts` first takes the unlearning step for the changes so far. A plain `Job`
+does only that.
 """
 
 from collections import Counter
@@ -20,12 +21,8 @@ class Step:
 
     changes: dict[bytes, Any] = field(default_factory=dict)  # id -> example, or None to delete
     ops: Counter[str] = field(default_factory=Counter)  # how many events of each kind made them
-    unseen: set[bytes] = field(default_factory=set)  # ids that the latest release never learned
-
-    @property
-    def unseen_examples(self) -> list[Any]:
-        """Only these are a fair test of that release."""
-        return [new for id, new in self.changes.items() if id in self.unseen and new is not None]
+    # The examples among them that the latest release never learned. Only those are a fair test.
+    unseen: dict[bytes, Any] = field(default_factory=dict)
 
 
 @dataclass(repr=False)
@@ -51,7 +48,7 @@ class Job:
         done, changes = JobDone(self.model), self.step.changes
         if (learner := self.learner) is None:
             return done
-        if self.release and (unseen := self.step.unseen_examples):
+        if self.release and (unseen := list(self.step.unseen.values())):
             done.scored = len(unseen)
             done.prediction_error = learner.prediction_error(self.release, unseen)
         if changes:

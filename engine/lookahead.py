@@ -35,9 +35,7 @@ def look_ahead(
     Each comes with its message's number and its index there. Only messages that are `eligible`
     may hold plain events.
     """
-    contents = list(map(_contents, messages))
-    listed = list(chain.from_iterable(events for events, _ in contents))
-    lengths = [len(events) for events, _ in contents]
+    listed, sizes, lengths = _contents(messages)
     starts = list(accumulate(lengths, initial=0))
     chosen = list(chain.from_iterable(map(repeat, eligible, lengths)))
     if len(listed) == 1:  # a lone event gains nothing from work by column
@@ -50,7 +48,7 @@ def look_ahead(
         routed = [(as_bytes(listed[place]), messages[number_of(place)].route) for place in places]
         return dict(zip(places, _decode_all(routed, holder_of), strict=True))
 
-    for stretch in _stretches(chain.from_iterable(sizes for _, sizes in contents)):
+    for stretch in _stretches(sizes):
         cut = slice(stretch.start, stretch.stop)
         events = compress(zip(stretch, listed[cut], strict=True), chosen[cut])
         taken, passable = read_plain(events, readers)
@@ -71,13 +69,22 @@ def look_ahead(
                     heappush(queue, refused)
 
 
-def _contents(message: Message) -> tuple[Sequence[Any], Iterable[int]]:
-    """Its events, decoded or not, and their sizes in bytes."""
-    if type(events := message.events) is PlainArray:
-        return events.decoded, repeat(events.size // len(events), len(events))
-    if message.oversized:  # it stands as one bad event, so that it is rejected in its turn
-        events = [b""]
-    return events, map(len, events)
+def _contents(messages: Iterable[Message]) -> tuple[list[Any], list[int], list[int]]:
+    """All their events, decoded or not, the size of each in bytes, and each message's count."""
+    listed: list[Any] = []
+    sizes: list[int] = []
+    lengths = []
+    for message in messages:
+        if type(events := message.events) is PlainArray:
+            listed += events.decoded
+            sizes += repeat(events.size // len(events), len(events))
+        else:
+            if message.oversized:  # it stands as one bad event, so that it is rejected in its turn
+                events = [b""]
+            listed += events
+            sizes += map(len, events)
+        lengths.append(len(events))
+    return listed, sizes, lengths
 
 
 def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:

@@ -22,7 +22,7 @@ from unlearnd.engine.inputs import (
 )
 from unlearnd.engine.jobs import JobDone
 from unlearnd.engine.shard import Shard
-from unlearnd.schemas.outputs import Release, Withdrawal
+from unlearnd.schemas.outputs import Version
 
 
 class Machine:
@@ -70,7 +70,7 @@ class Machine:
             case CommitDone():
                 commit, effects = self._committer.finish()
                 for output, _ in commit.outputs:
-                    if isinstance(output, Release | Withdrawal):
+                    if isinstance(output, Version):
                         self.agendas[output.model].version_is_durable()
                 return effects
             case JobDone():

@@ -160,9 +160,9 @@ class Model:
         if self.marks_any(new.ids, new.subjects, forgotten) or self.dataset.knows_any(new.ids):
             return False
         self.dataset.put_new(new)
-        self.step.changes.update(zip(new.ids, new.examples, strict=True))
+        self.step.changes |= (examples := dict(zip(new.ids, new.examples, strict=True)))
         if not self.ledger.entry.dropped:
-            self.step.unseen.update(new.ids)
+            self.step.unseen |= examples
         self.step.ops["add"] += len(new.ids)
         self.ledger.note_change()
         return True
@@ -257,8 +257,8 @@ class Model:
         if not (self.dataset.put(id, incoming.record, incoming.stored) or moved):
             return False
         self.step.changes[id] = incoming.example
-        if not seen:
-            self.step.unseen.add(id)
+        if not seen or id in self.step.unseen:
+            self.step.unseen[id] = incoming.example
         self._note_change("replace" if held else "add", at)
         return True
 
@@ -358,6 +358,7 @@ class Model:
         for id in ids:
             self.dataset.remove(id)
             self.step.changes[id] = None
+            self.step.unseen.pop(id, None)
             self.account_for(id)
 
     def _replace_with_nothing(self, ids: list[bytes], at: float) -> None:

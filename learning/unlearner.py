@@ -102,7 +102,7 @@ class Unlearner:
         if batch.X.shape[1] != model.rows.width:
             raise ValueError(f"rows need {model.rows.width} columns, not {batch.X.shape[1]}")
         model.method.loss.check_labels(batch.y)
-        model.change((), batch)
+        model.change(batch.ids, batch)
 
     def delete(self, id: RecordId) -> None:
         """Unlearn a record. An unknown id changes nothing."""

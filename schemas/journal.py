@@ -72,7 +72,7 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     feed: bool = False  # only a change feed or a sync asked for it
 
 
-class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class OpenRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The fields of a receipt that are known before the version that it will name is out."""
 
     op: Literal["delete", "forget", "drop"]

@@ -192,6 +192,7 @@ class Rejection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, t
 
 Version = Release | Withdrawal
 Output = Release | Withdrawal | Receipt | Statement | Rejection
+_Provable = Receipt | Release | Statement  # a signature or a hash covers its bytes
 
 
 class _Envelope(msgspec.Struct):
@@ -219,7 +220,7 @@ def _decode(data: bytes) -> Output | Ensemble:
     except msgspec.DecodeError as error:
         raise UnlearndError(f"not an unlearnd output: {error}") from None
     _check_format(output.format, output.__struct_config__.tag)
-    if isinstance(output, Release | Receipt | Statement):
+    if isinstance(output, _Provable):
         vars(output)["published"] = data
     return output
 
@@ -229,7 +230,7 @@ def _check_format(found: int, kind: object) -> None:
         raise UnlearndError(f"format {found} is not known to this version; upgrade unlearnd")
 
 
-def as_published(signed: Release | Receipt | Statement) -> bytes:
+def as_published(signed: _Provable) -> bytes:
     """Its JSON, with any fields that its type lacks here: a signature or hash covers those too."""
     data: bytes | None = vars(signed).get("published")
     return data or msgspec.json.encode(signed)

@@ -14,7 +14,7 @@ import msgspec
 from unlearnd.engine.journal import Encoded
 from unlearnd.schemas.events import answers
 from unlearnd.schemas.journal import PendingErasure
-from unlearnd.schemas.outputs import Receipt, Rejection, Release, Statement, Version, Withdrawal
+from unlearnd.schemas.outputs import Receipt, Rejection, Statement, Version
 from unlearnd.schemas.parts import assemble, whole
 from unlearnd.schemas.times import instant, stamp
 from unlearnd.workers.database import Database, execute_in_bulk
@@ -61,7 +61,7 @@ class Catalog:
     def remember(self, outputs: Sequence[Encoded]) -> None:
         """Serve the versions among outputs that are committed."""
         for encoded in outputs:
-            if isinstance(encoded.output, Release | Withdrawal):
+            if isinstance(encoded.output, Version):
                 self.latest[encoded.output.model] = encoded
                 for name in encoded.output.model, whole(encoded.output.model):
                     self._served.pop(name, None)
@@ -86,7 +86,7 @@ class Catalog:
     def version(self, name: str) -> Version | None:
         """The latest of a whole model or of one part."""
         output = self.latest[name].output if name in self.latest else None
-        return output if isinstance(output, Release | Withdrawal) else None
+        return output if isinstance(output, Version) else None
 
     async def rejections(self, last: int | None = None, request: str | None = None) -> list[bytes]:
         """Rejections, oldest first, of a request and of its parts, named REQUEST/PART."""

@@ -53,9 +53,9 @@ class ConvexModel:
         self._trained = False
         self._release: Array | None = None
 
-    def change(self, deleted: Iterable[RecordId], added: Batch) -> None:
-        """Delete some records, and add or replace others. Unknown ids change nothing."""
-        leaving = self.rows.held([*deleted, *added.ids])
+    def change(self, ids: Iterable[RecordId], added: Batch) -> None:
+        """Delete any records with these ids, and add the batch, whose own ids are among them."""
+        leaving = self.rows.held(ids)
         if not added.ids and len(leaving) <= 1:
             for id in leaving:
                 self.delete(id)
