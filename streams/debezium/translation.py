@@ -117,7 +117,7 @@ class Translator:
         )
 
     def _follow(self, message: FeedMessage, out: Translation) -> None:
-        # Under a key that we can read, a value that we cannot is rejected and loses no delete.
+        # A bad value under a readable key still deletes its row, so only other messages wait.
         if not self._source.registry and is_avro(message.key or message.value):
             raise Unreadable(f"it {SET_THE_REGISTRY}")
         just_deleted = self._just_deleted.pop(message.partition, None)
@@ -238,5 +238,9 @@ class Translator:
         return read_subject(column, row)
 
     def _request(self, message: FeedMessage) -> str:
-        # A topic's name may be almost as long as a whole request.
-        return f"{self._source.topic[:200]}/{message.partition}/{message.offset}"
+        return f"{request_prefix(self._source.topic)}{message.partition}/{message.offset}"
+
+
+def request_prefix(topic: str) -> str:
+    """A topic's name may be almost as long as a whole request."""
+    return f"{topic[:200]}/"

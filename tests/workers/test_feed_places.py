@@ -10,6 +10,7 @@ import shlex
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -21,7 +22,7 @@ from support.debezium.topic import FeedTopic, await_ids, outputs
 from support.processes import eventually
 from support.service import Deployment
 from support.topics import read_topic
-from unlearnd.client.kafka.cluster import Cluster
+from unlearnd.client.kafka.cluster import Cluster, partition_of
 from unlearnd.schemas.config import KafkaConfig
 from unlearnd.workers.kafka.offsets import committed_offsets
 from unlearnd.workers.kafka.places import Place, read_place, tombstones_kept
@@ -92,10 +93,10 @@ async def reset(deployment, model, topic, offset):
         await consumer.commit({tp: offset})
 
 
-async def remove_from_journal(deployment, keys):
+async def remove_from_journal(deployment, keys, partition=0):
     async with AIOKafkaProducer(bootstrap_servers=deployment.broker.address) as producer:
         for key in keys:
-            await producer.send_and_wait(f"{deployment.prefix}.journal", None, key, partition=0)
+            await producer.send_and_wait(f"{deployment.prefix}.journal", None, key, partition)
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +177,28 @@ def test_a_feed_whose_place_is_nowhere_waits_to_be_given_one(returned):
     advice = re.search(r"kafka-consumer-groups.sh --bootstrap-server \S+ (.*?)`", reason)[1]
     group_tool(returned.broker, *advice.replace("OFFSET", "3").replace("PARTITION", "0").split())
     assert deletes(returned, "unbacked") == [2, 5]
+
+
+def test_so_does_that_of_a_model_in_parts(deploy, broker):
+    topic, home = FeedTopic(broker).create(1), partition_of("m", 2)
+    section = feed_model("m", topic.name).replace("label =", "parts = 2\nlabel =")
+    worker = (deployment := deploy(section, broker)).start()
+
+    def partition_of_receipt(offset):
+        ending, receipts = f'/0/{offset}"'.encode(), read_topic(deployment, "receipts")
+        return [record.partition for record in receipts if ending in record.value]
+
+    for offset in range(64):  # until the last delete is one of a part on the other partition
+        topic.append(deletion(offset))
+        if eventually(partial(partition_of_receipt, offset)) != [home]:
+            break
+    assert worker.stop() == 0
+    group_tool(broker, "--delete", f"--group={deployment.prefix}.feeds.m")
+    asyncio.run(remove_from_journal(deployment, kept_places(deployment), home))
+    deployment.start()
+    [rejection] = eventually(lambda: outputs(deployment, "rejected", "m"), timeout=30)
+    assert "kafka-consumer-groups.sh" in rejection["reason"]
+    assert rejection["offset"] == offset
 
 
 def test_a_topic_that_was_made_anew_is_read_whole(returned):

@@ -25,6 +25,7 @@ from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.events import pack
 from unlearnd.schemas.outputs import Rejection
+from unlearnd.schemas.parts import part_names
 from unlearnd.streams.debezium import FeedMessage, SchemaNeeded, Translation, Translator, Unreadable
 from unlearnd.streams.debezium.documents import ID
 from unlearnd.streams.relay import Relay
@@ -81,9 +82,9 @@ class Feeds:
             enter = stack.enter_async_context
             admin = await enter(self.cluster.admin())
             partitions = await _await_topic(admin, model, topic)
-            places = Places(
-                self.cluster, admin, model, self.settings.partition_of(model), partitions
-            )
+            parts = part_names(model, self.settings.config.models[model].parts)
+            homes = list(map(self.settings.home_of, parts))
+            places = Places(self.cluster, admin, model, homes, partitions)
             producer = await enter(fencing_producer(self.cluster, places.group, claim))
             consumer = await enter(
                 self.cluster.consumer(
@@ -289,7 +290,6 @@ def _check_id(model: str, config: ModelConfig) -> None:
 
 
 async def _await_topic(admin: Any, model: str, topic: str) -> list[TopicPartition]:
-    """Asking for a topic by name could have the broker create it, with the wrong settings."""
     if topic not in await admin.list_topics():
         log.warning(
             "%s: waiting for the topic %s, which the connector makes with its first row; "

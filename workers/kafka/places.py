@@ -10,7 +10,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +23,8 @@ from aiokafka.errors import TopicAuthorizationFailedError, for_code
 from unlearnd.client.kafka.cluster import Cluster, read_until
 from unlearnd.schemas.journal import journal_key
 from unlearnd.schemas.outputs import Receipt, decode_output
+from unlearnd.schemas.parts import whole
+from unlearnd.streams.debezium.translation import request_prefix
 from unlearnd.workers.kafka.offsets import committed_offsets
 
 log = logging.getLogger("unlearnd")
@@ -80,12 +82,16 @@ class Places:
     cluster: Cluster
     admin: Any
     model: str
-    home: int  # the model's partition
+    homes: Sequence[int]  # the model's partition, and then those of its other parts
     partitions: list[TopicPartition]
 
     @property
     def group(self) -> str:
         return f"{self.cluster.config.prefix}.feeds.{self.model}"
+
+    @property
+    def home(self) -> int:
+        return self.homes[0]
 
     async def find(self, feed: Any) -> tuple[dict[TopicPartition, Place], list[TopicPartition]]:
         """Where the consumer `feed` goes on, and the partitions that were made anew meanwhile."""
@@ -121,13 +127,13 @@ class Places:
 
     @property
     def _key(self) -> bytes:
-        """Under no model's name: a shard takes any name in a key for a model with a definition."""
+        """It is under "*", and not under the model's name. Stored journals have it so."""
         return journal_key(b"feed", suffix=f"{self.model}/{self.partitions[0].topic}".encode())
 
     async def _kept(self) -> dict[TopicPartition, Place]:
         key, data = self._key, None
         # The copy is in no transaction, and must not be hidden by one that is still open.
-        async for record in self._read(self.cluster.topics.journal, "read_uncommitted"):
+        async for record in self._read(self.cluster.topics.journal, "read_uncommitted", self.home):
             if record.key == key:
                 data = record.value
         kept = msgspec.json.decode(data or b"{}", type=dict[int, Place])
@@ -135,19 +141,20 @@ class Places:
 
     async def _last_deletes(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         """Receipts are kept for good, and name their place in the feed."""
-        topic = partitions[0].topic
-        request = re.compile(re.escape(topic[:200]) + r"/([0-9]+)/([0-9]+)")
-        model, found = self.model.encode(), {}
-        async for record in self._read(self.cluster.topics.receipts, "read_committed"):
-            output = decode_output(record.value) if record.key == model else None
+        topic, found = partitions[0].topic, dict[int, tuple[str, int]]()
+        request = re.compile(re.escape(request_prefix(topic)) + r"([0-9]+)/([0-9]+)")
+        async for record in self._read(self.cluster.topics.receipts, "read_committed", *self.homes):
+            ours = record.key and whole(record.key.decode(errors="replace")) == self.model
+            output = decode_output(record.value) if ours else None
             if isinstance(output, Receipt) and (place := request.fullmatch(output.request)):
-                found[TopicPartition(topic, int(place[1]))] = int(place[2])
-        return {tp: found[tp] for tp in partitions if tp in found}
+                partition, delete = int(place[1]), (output.received_at, int(place[2]))
+                found[partition] = max(delete, found.get(partition, delete))
+        return {tp: found[tp.partition][1] for tp in partitions if tp.partition in found}
 
-    async def _read(self, topic: str, isolation_level: str) -> AsyncIterator[Any]:
-        tp = TopicPartition(topic, self.home)
-        async with self.cluster.consumer(tp, isolation_level=isolation_level) as consumer:
-            async for records in read_until(consumer, await consumer.end_offsets([tp])):
+    async def _read(self, topic: str, isolation_level: str, *numbers: int) -> AsyncIterator[Any]:
+        tps = [TopicPartition(topic, number) for number in set(numbers)]
+        async with self.cluster.consumer(*tps, isolation_level=isolation_level) as consumer:
+            async for records in read_until(consumer, await consumer.end_offsets(tps)):
                 for record in records:
                     yield record
 
