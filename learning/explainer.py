@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unlearnd.learning.encoding.values import signed_log
+from unlearnd.learning.encoding.values import log_spaced
 from unlearnd.learning.explanation import Effect, Explanation, Reason, Reasons, Value
 from unlearnd.learning.measures import Values
 from unlearnd.schemas.features import Class, Feature
@@ -95,7 +95,6 @@ def values_to_show(feature: Feature, points: int) -> tuple[Value, ...]:
     inner = np.linspace(low, high, points)[1:-1].tolist()
     digits = 12
     if feature.scale == "log":
-        logs = np.linspace(signed_log(low), signed_log(high), points)[1:-1]
-        inner, digits = (np.sign(logs) * np.expm1(np.abs(logs))).tolist(), 3
+        inner, digits = log_spaced(low, high, points)[1:-1].tolist(), 3
     rounded = {float(f"{value:.{digits}g}") for value in inner}
     return (low, *sorted(value for value in rounded if low < value < high), high)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from unlearnd.learning.encoding.blocks import Block, block_writer, cross_writer
 from unlearnd.learning.encoding.columns import column_encoder, crossed, read_labels
 from unlearnd.learning.encoding.examples import Entry, Example, Unpacked, pack, pack_all, unpack
-from unlearnd.learning.encoding.values import Labels
+from unlearnd.learning.encoding.values import Labels, class_array
 from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.features import Cross, Feature, Label
 
@@ -92,9 +92,7 @@ class Encoder:
     def decode(self, y: NDArray[Any]) -> NDArray[Any]:
         """Turn y back into classes, or into numbers within the label's range."""
         if self.label.range is None:
-            classes = self.label.classes or ()
-            mixed = len(set(map(type, classes))) > 1
-            return np.asarray(np.array(classes, object if mixed else None)[y])
+            return np.asarray(class_array(self.label)[y])
         low, high = self.label.range
         return np.asarray(low + (np.clip(y, -1, 1) + 1) / 2 * (high - low))
 

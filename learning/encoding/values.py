@@ -10,6 +10,9 @@ from datetime import date
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.features import Class, Label
 from unlearnd.schemas.times import instant
@@ -107,6 +110,18 @@ def centre(value: float, low: float, high: float) -> float:
 def signed_log(value: float) -> float:
     """A logarithm that passes through zero, so that it suits any range."""
     return math.copysign(math.log1p(abs(value)), value)
+
+
+def log_spaced(low: float, high: float, count: int) -> NDArray[np.float64]:
+    """Numbers from `low` to `high` whose `signed_log` is evenly spaced."""
+    logs = np.linspace(signed_log(low), signed_log(high), count)
+    return np.asarray(np.sign(logs) * np.expm1(np.abs(logs)))
+
+
+def class_array(label: Label) -> NDArray[Any]:
+    """The label's classes. Left to itself, numpy would give them all one type."""
+    classes = label.classes or ()
+    return np.array(classes, object if len(set(map(type, classes))) > 1 else None)
 
 
 def _identity(value: Class) -> object:

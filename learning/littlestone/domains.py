@@ -10,7 +10,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unlearnd.learning.encoding.values import Categories, read_date, read_number, signed_log
+from unlearnd.learning.encoding.values import (
+    Categories,
+    log_spaced,
+    read_date,
+    read_number,
+)
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature
 from unlearnd.schemas.rules import Condition
@@ -130,11 +135,7 @@ def domain_of(feature: Feature, bins: int) -> Domain:
     if feature.range is None:
         raise unreadable(feature)
     low, high = feature.range
-    if feature.scale == "log":
-        logs = np.linspace(signed_log(low), signed_log(high), bins + 1)
-        edges = np.sign(logs) * np.expm1(np.abs(logs))
-    else:
-        edges = np.linspace(low, high, bins + 1)
+    edges = (log_spaced if feature.scale == "log" else np.linspace)(low, high, bins + 1)
     cuts = {_tidy(edge, after - edge) for edge, after in pairwise(np.unique(edges[1:]).tolist())}
     return Bins(feature, sorted({low, *cuts}))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unlearnd.learning.encoding.values import Categories, read_date, read_number
+from unlearnd.learning.encoding.values import Categories, class_array, read_date, read_number
 from unlearnd.learning.explanation import Explanation, Reason, Reasons
 from unlearnd.learning.learner import Predictor, Records
 from unlearnd.schemas.errors import UnlearndError
@@ -19,7 +19,7 @@ from unlearnd.schemas.rules import Condition, Rule
 
 class RulePredictor(Predictor):
     def predict(self, records: Records) -> NDArray[Any]:
-        return np.asarray(predict_rule(self.release, records))
+        return np.array(predict_rule(self.release, records), class_array(self.release.label).dtype)
 
     def explain(self, of_class: int | None) -> Explanation:
         release, score = self.release, "1 where the rule holds, and 0 elsewhere"

@@ -13,7 +13,7 @@ from unlearnd.client.config_file import parse_config
 from unlearnd.learning.learner import Uncertified
 from unlearnd.learning.littlestone.config import RuleTable
 from unlearnd.learning.littlestone.learner import RuleLearner
-from unlearnd.learning.littlestone.predictor import predict_rule
+from unlearnd.learning.littlestone.predictor import RulePredictor, predict_rule
 from unlearnd.schemas.errors import ConfigError, RecordError
 from unlearnd.schemas.features import Label
 
@@ -238,3 +238,11 @@ def test_a_bad_record_is_refused_without_its_value(model, record):
     with pytest.raises(RecordError) as error:
         model(X).learner.encode(record)
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("classes", [("none", 1), (False, 2), (0, 0.5)])
+def test_predictions_keep_their_types_where_the_classes_have_several(model, classes):
+    rules = model(X, hypotheses="thresholds", label=Label(column="y", classes=classes))
+    rules.apply([{"x": x % 16, "y": classes[x % 16 >= 8]} for x in range(1000)])
+    predicted = RulePredictor(rules.release()).predict([{"x": 0}, {"x": 15}])
+    assert repr(predicted.tolist()) == repr(list(classes))
