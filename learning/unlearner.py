@@ -123,7 +123,7 @@ class Unlearner:
     @property
     def secret(self) -> Array:
         """The certified θ, within `tolerance` of the optimum. For softmax, classes × d."""
-        return self._model.secret()
+        return self._model.secret().copy()
 
     @property
     def tolerance(self) -> float:

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from unlearnd.learning import Unlearner
 from unlearnd.learning import unlearner as module
 from unlearnd.learning.convex import checked, preconditioners
+from unlearnd.learning.convex.methods import METHODS
 from unlearnd.schemas.errors import ConfigError
 
 
@@ -73,6 +74,14 @@ def test_a_release_is_fresh_noise_once_for_each_state_of_the_data():
     assert (unlearner.release() == first).all()
     unlearner.delete(0)
     assert abs(np.corrcoef(unlearner.release()[2:], first[2:])[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_writing_to_what_it_returns_changes_no_model(method, sample):
+    unlearner = Unlearner(method=method).fit(*sample("logistic", 200, 3))
+    secret, release = unlearner.secret.tolist(), unlearner.release().tolist()
+    unlearner.secret[:] = unlearner.release()[:] = 0
+    assert (unlearner.secret.tolist(), unlearner.release().tolist()) == (secret, release)
 
 
 def test_records_can_come_one_by_one_with_ids_of_any_kind():
