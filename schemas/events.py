@@ -335,11 +335,12 @@ def _read_names(data: bytes) -> tuple[object, ...]:
     """An event past the size limit is never parsed, as its values could take any memory."""
     if not data.lstrip().startswith(b"{"):
         return None, None, None
-    too_large = len(data) > MAX_EVENT_BYTES
     with suppress(*UNREADABLE):
-        return msgspec.structs.astuple(_names.decode(masked(data) if too_large else data))
-    with suppress(BadEvent):
-        document = {} if too_large else _parse(data)
+        return msgspec.structs.astuple(_names.decode(data))
+    with suppress(BadEvent, *UNREADABLE):
+        if len(data) > MAX_EVENT_BYTES:
+            return msgspec.structs.astuple(_names.decode(masked(data)))
+        document = _parse(data)
         return document.get("model"), document.get("request"), document.get("op")
     return None, None, None
 

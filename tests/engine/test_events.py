@@ -126,6 +126,13 @@ def test_a_message_of_too_many_events_is_one_rejection(service):
     assert [rejection.code for rejection in service.send(*[b"1"] * 100_001)] == ["too_large"]
 
 
+@pytest.mark.parametrize("name", ["Infinity-7", "NaN", "🙂"])
+def test_an_oversized_event_is_rejected_under_its_own_name(service, name):
+    event = add(100, record={"note": "x" * 1_000_000}, request=name)
+    [rejection] = service.send(json.dumps(event).encode())
+    assert (rejection.code, rejection.request) == ("too_large", name)
+
+
 def test_readmit_frees_the_id_but_not_the_subject(service):
     service.send(forget("s1"), add(2, "s1", readmit=True), delete(9), add(9, readmit=True))
     assert service.wait()[0].records == 19
