@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from unlearnd.cli.terminal import without_controls
-from unlearnd.client.rendering import inert_cell
+from unlearnd.client.rendering import inert_cell, moved_aside
 
 
 def print_csv(rows: Iterable[Iterable[Any]]) -> int:
@@ -23,4 +23,4 @@ def print_csv(rows: Iterable[Iterable[Any]]) -> int:
 
 
 def extended_header(columns: list[str], added: list[str]) -> list[str]:
-    return [f"{name}_old" if name in added else name for name in columns] + added
+    return [moved_aside(name, columns) if name in added else name for name in columns] + added

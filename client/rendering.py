@@ -3,11 +3,18 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from unlearnd.client.files.cells import parse_text
 from unlearnd.client.files.conventions import NUMBER
+
+
+def moved_aside(name: str, taken: Container[str]) -> str:
+    """A free name for a user's column, when an answer of ours needs its own."""
+    while (name := f"{name}_old") in taken:
+        pass
+    return name
 
 
 def render_html(package: str, template: str, /, **values: object) -> str:

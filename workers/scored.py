@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from unlearnd.client.model import Model
+from unlearnd.client.rendering import moved_aside
 from unlearnd.schemas.errors import RecordError
 from unlearnd.workers.predictions import faults_of, predictions_of
 
@@ -77,10 +78,7 @@ def _making_room(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
     """All of our names are freed, or a record's own `prediction` could pass for ours."""
     for name in _ADDED:
         if name in fields:
-            free = f"{name}_old"
-            while free in fields:
-                free += "_old"
-            fields[free] = fields.pop(name)
+            fields[moved_aside(name, fields)] = fields.pop(name)
     return fields
 
 

@@ -100,6 +100,14 @@ def test_every_kind_of_model_gets_both_pages(url, tmp_path, model, plots, rows):
     assert ("The model is a rule: dear is" in shown) == (model == "rule")
 
 
+@pytest.mark.parametrize("command", [["predict"], ["explain", "--csv"]])
+def test_a_file_that_was_scored_twice_gets_no_column_twice(url, tmp_path, command):
+    scored = houses.records(1)[0] | {"prediction": "later", "prediction_old": "first"}
+    file = saved(tmp_path / "scored.csv", [scored])
+    [row] = csv.DictReader(io.StringIO(unlearnd(*command, "ridge", file, "--url", url).stdout))
+    assert (row["prediction_old"], row["prediction_old_old"]) == ("first", "later")
+
+
 def test_explain_gives_each_rows_reasons_as_csv_and_json(url, file):
     text = file.read_text().splitlines()
     file.write_text("\n".join([*text[:2], "s3cret" + text[2], *text[3:]]))
