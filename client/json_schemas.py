@@ -23,7 +23,12 @@ _KEYS_OF_FORMAT_2 = ("crosses", "threshold", "trees", "parts")
 _DURATION = r"^\s*\d+(\.\d+)? ?(ms|s|m|h|d)\s*$"
 _DURATIONS = {
     "Config": ("erase_within", "suppress_for", "stall_after"),
-    "KafkaConfig": ("session_timeout", "retention_check_interval", "cleaner_backoff"),
+    "KafkaConfig": (
+        "session_timeout",
+        "retention_check_interval",
+        "cleaner_backoff",
+        "file_delete_delay",
+    ),
     "ModelConfig": ("publish_every",),
 }
 

@@ -151,3 +151,17 @@ def test_the_schema_and_the_service_refuse_the_same_config(right, wrong):
     assert not validator("config").is_valid(toml_as_json(text))
     with pytest.raises(ConfigError):
         parse_config(text)
+
+
+def test_the_schema_knows_every_key_that_holds_a_duration():
+    settings = [f'{key} = "soon"' for key in Config.__struct_fields__]
+    settings += [f'kafka.{key} = "soon"' for key in KafkaConfig.__struct_fields__]
+    passes = {}
+    for line in settings:
+        try:
+            parse_config(text := f"{line}\n{small_models('m')}")
+        except ConfigError as error:
+            if "not a duration" in str(error):
+                passes[line] = validator("config").is_valid(toml_as_json(text))
+    assert len(passes) >= 7
+    assert not any(passes.values()), passes
