@@ -3,7 +3,7 @@ FROM python:3.13.7-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/unlearnd \
- && /opt/unlearnd/bin/pip install --no-cache-dir -c constraints.txt ".[boosting,private,msk]"
+ && /opt/unlearnd/bin/pip install --no-cache-dir -c constraints.txt ".[avro,boosting,private,msk]"
 
 FROM python:3.13.7-slim-bookworm
 # A new volume takes the owner of the folder that it covers.
