@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from unlearnd.cli.options import FILE, FOLDER, config_option
+from unlearnd.cli.options import DATA, FILE, FOLDER, config_option
 from unlearnd.cli.terminal import say
 from unlearnd.client.config_file import load_config
 from unlearnd.schemas.errors import ConfigError, UnlearndError
@@ -17,9 +17,7 @@ from unlearnd.workers.storage.backup import back_up
 
 @click.command(context_settings={"show_default": True})
 @click.argument("file", type=FILE)
-@click.option(
-    "--data", type=FOLDER, default="unlearnd-data", help="The embedded service's data directory."
-)
+@click.option("--data", type=FOLDER, default=DATA, help="The embedded service's data directory.")
 @config_option
 @click.option("--force", is_flag=True, help="Replace FILE, once the new copy is whole.")
 @click.pass_context

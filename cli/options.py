@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+DATA = "unlearnd-data"  # the embedded service's directory, by default
 
 config_option = click.option(
     "--config",

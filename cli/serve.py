@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from unlearnd.cli.options import FILE, FOLDER, config_option
+from unlearnd.cli.options import DATA, FILE, FOLDER, config_option
 from unlearnd.cli.running import run_service, start_logging
 from unlearnd.client.config_file import load_config
 from unlearnd.learning.families import advice
@@ -26,7 +26,7 @@ log = logging.getLogger("unlearnd")
 @click.option(
     "--data",
     type=FOLDER,
-    default="unlearnd-data",
+    default=DATA,
     help="Where the embedded service keeps its journal.",
 )
 @click.option(

@@ -14,7 +14,7 @@ import msgspec
 from unlearnd.cli.options import FILE
 from unlearnd.cli.terminal import count, say
 from unlearnd.client import connect
-from unlearnd.client.proof import Verdict, authenticate, judge
+from unlearnd.client.proof import WORST_FIRST, Verdict, authenticate, judge
 from unlearnd.client.report import signed_in_page
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import split_body
@@ -72,9 +72,9 @@ def _joined(parts: list[Verdict]) -> Verdict:
     """As bad as the worst part."""
     if len(by_part := {part.receipt.model: part.receipt for part in parts}) == 1:
         return max(parts, key=lambda part: part.receipt.removed)
-    states = ["erased", "unlearned", "overdue"]
     worst = max(
-        parts, key=lambda v: (states.index(v.state), v.statement.erased_at if v.statement else "")
+        parts,
+        key=lambda v: (-WORST_FIRST.index(v.state), v.statement.erased_at if v.statement else ""),
     )
     receipt = msgspec.structs.replace(
         worst.receipt,

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from unlearnd.client.proof import Verdict, judge
+from unlearnd.client.proof import WORST_FIRST, Verdict, judge
 from unlearnd.schemas.outputs import Receipt
 from unlearnd.schemas.parts import whole
 from unlearnd.schemas.status import Group
 
-_STATES = ("overdue", "unlearned", "erased")  # worst first, as are these:
-_BUTS = ("BUT READMITTED", "BUT INCOMPLETE", "BUT LATE")
+_BUTS = ("BUT READMITTED", "BUT INCOMPLETE", "BUT LATE")  # worst first
 
 
 class CaseKey(NamedTuple):
@@ -89,14 +88,16 @@ def _by_case(verdicts: Iterable[Verdict]) -> dict[CaseKey, list[Verdict]]:
 
 def _case(key: CaseKey, every: Sequence[Verdict]) -> Case:
     receipts, verdicts = [verdict.receipt for verdict in every], _without_repeats(every)
-    state = min((verdict.state for verdict in verdicts), key=_STATES.index)
+    state = min((verdict.state for verdict in verdicts), key=WORST_FIRST.index)
     found = {but for verdict in verdicts for but in verdict.buts}
     if not any(_doubts(verdicts)):  # a repeat may have cleared them
         found.discard("BUT INCOMPLETE")
     buts = [but for but in _BUTS if but in found]
     nothing_held = not any(r.removed for r in receipts) and found <= {"BUT LATE"}
     # The deadline is that of the receipt which decides the verdict, or else was erased last.
-    worst = min(verdicts, key=lambda v: (_STATES.index(v.state), not v.late, v.receipt.erase_by))
+    worst = min(
+        verdicts, key=lambda v: (WORST_FIRST.index(v.state), not v.late, v.receipt.erase_by)
+    )
     erased = {v.statement.erased_at: v for v in verdicts if v.statement}
     if state == "erased" and not worst.late:
         worst = erased[max(erased)]

@@ -1,8 +1,16 @@
 """HTTP sessions that log in to another service, such as a registry or an issuer of tokens."""
 
+import ipaddress
 from collections.abc import Mapping
 
 import aiohttp
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def session_with_login(headers: Mapping[str, str], secure: bool) -> aiohttp.ClientSession:

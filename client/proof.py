@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import Delete, Drop, Forget, Resume
@@ -14,6 +14,9 @@ from unlearnd.schemas.parts import part_names, whole
 from unlearnd.schemas.signing import Forgery, PublicKeys
 from unlearnd.schemas.times import instant
 
+State = Literal["overdue", "unlearned", "erased"]
+WORST_FIRST = get_args(State)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -21,7 +24,7 @@ class Verdict:
 
     receipt: Receipt
     statement: Statement | None
-    state: Literal["unlearned", "erased", "overdue"]
+    state: State
     lacking: tuple[str, ...] = ()  # models that the request reached, whose receipts are not here
     readmitted: bool | None = None  # None if no service has said
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from unlearnd.learning.convex.arrays import Array, Matrix
+from unlearnd.learning.convex.config import DELTA, EPSILON, HUBER_WIDTH, NOISE_OR_ITERATIONS, SCOPE
 from unlearnd.learning.convex.losses import Softmax, build_loss
 from unlearnd.learning.convex.method import Method, Settings
 from unlearnd.learning.convex.methods import METHODS
@@ -42,12 +43,12 @@ class Unlearner:
         *,
         l2: float | None = None,
         noise: float | None = None,
-        epsilon: float = 1.0,
-        delta: float = 1e-5,
+        epsilon: float = EPSILON,
+        delta: float = DELTA,
         method: str = "checked",
-        scope: Scope = "all",
+        scope: Scope = SCOPE,
         classes: int | None = None,
-        huber_width: float = 0.1,
+        huber_width: float = HUBER_WIDTH,
         iterations: int | None = None,
         radius: float | None = None,
         seed: int | None = None,
@@ -60,7 +61,7 @@ class Unlearner:
         _require_between(0, 1, delta=delta)
         _require_between(1, math.inf, classes=classes)
         if noise is not None and iterations is not None:
-            raise ConfigError("give noise or iterations, not both: each is derived from the other")
+            raise ConfigError(NOISE_OR_ITERATIONS)
         self._method = method
         self._counts_classes = loss == "softmax" and classes is None
         self._settings = Settings(

@@ -26,7 +26,6 @@ MAX_REQUEST_LENGTH = 256
 MAX_TARGETS = 10_000  # in one question
 MAX_SUBJECTS = 2000
 MAX_SYNC_DELETES = 5000  # in one step, so that other requests wait little
-OPS = ("add", "delete", "forget", "publish", "drop", "holds", "sync", "sync_row")
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_REQUEST_LENGTH)]
 Request = Name | Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -194,6 +193,7 @@ _events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _addresses = msgspec.json.Decoder(_Address)
 _names = msgspec.json.Decoder(_Names)
 _KINDS = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
+OPS = tuple(map(str, _KINDS))
 _LINE = re.compile(rb"\S.*")
 _TOO_DEEP = f"the event is nested more than {MAX_NESTING} levels deep"
 

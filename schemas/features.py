@@ -3,12 +3,12 @@
 import math
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
 Kind = Literal["range", "knots", "dates", "categories", "text", "vector"]
-KINDS: tuple[Kind, ...] = ("range", "knots", "dates", "categories", "text", "vector")
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 Width = Annotated[int, msgspec.Meta(ge=1)]
 Class = str | int | float | bool

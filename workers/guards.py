@@ -1,13 +1,13 @@
 """Who may use the HTTP routes, and how they say no."""
 
 import hmac
-import ipaddress
 from collections.abc import Sequence
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from unlearnd.client.errors import CatchingUp
+from unlearnd.client.logins import is_loopback
 from unlearnd.schemas.access import SHARED_TOKEN, Caller, Role
 from unlearnd.schemas.errors import StorageError, UnlearndError
 from unlearnd.workers.routes import route_of
@@ -25,13 +25,6 @@ class Refusal(UnlearndError):
 
 def too_large(limit: int) -> Refusal:
     return Refusal(413, f"a body may take {limit:,} bytes, packed or unpacked; send it in parts")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def forbidden(caller: Caller, what: str, roles: Sequence[Role]) -> Refusal:

@@ -22,7 +22,7 @@ from unlearnd.schemas.status import (
     Status,
     ToPredict,
 )
-from unlearnd.schemas.times import seconds, spell
+from unlearnd.schemas.times import spell
 from unlearnd.streams.metrics import Metrics
 from unlearnd.workers import dashboard
 from unlearnd.workers.compression import unpack
@@ -131,8 +131,8 @@ class _Routes:
     @Route("GET", "/healthz", dict[str, bool], public=True)
     async def health(self, request: web.Request) -> web.Response:
         """Fails when work has stalled."""
-        waited = self._service.agents.watchdog.longest_wait
-        if waited > seconds(self._service.settings.config.stall_after):
+        if self._service.stalled:
+            waited = self._service.agents.watchdog.longest_wait
             raise Refusal(503, f"work has waited {spell(waited)} with no progress")
         return json_answer({"healthy": True})
 

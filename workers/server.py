@@ -12,12 +12,12 @@ from dataclasses import replace
 
 from aiohttp import web
 
+from unlearnd.client.logins import is_loopback
 from unlearnd.engine.rehearsal import rehearse
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.streams.hashers import compile_hasher
 from unlearnd.streams.signers import compile_signer
-from unlearnd.workers.guards import is_loopback
 from unlearnd.workers.http import web_app
 from unlearnd.workers.service import Service
 from unlearnd.workers.tokens import Tokens

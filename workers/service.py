@@ -13,7 +13,7 @@ from unlearnd.schemas.events import Holds, Reply
 from unlearnd.schemas.outputs import Release, Withdrawal
 from unlearnd.schemas.parts import assemble, part_names, published_parts
 from unlearnd.schemas.status import Ack, Live, ModelStatus, Obstacle, Status
-from unlearnd.schemas.times import stamp
+from unlearnd.schemas.times import seconds, stamp
 from unlearnd.streams.app import Agents
 from unlearnd.streams.hosting import HostedModel
 from unlearnd.streams.meters import Meter
@@ -33,6 +33,10 @@ class Service:
     ready: Callable[[], bool] = lambda: True
     settle: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)  # lets the catalog catch up
     obstacles: Callable[[], list[Obstacle]] = list  # what erasure has to wait for
+
+    @property
+    def stalled(self) -> bool:
+        return self.agents.watchdog.longest_wait > seconds(self.settings.config.stall_after)
 
     def parts_of(self, model: str) -> int:
         config = self.settings.config.models.get(model)

@@ -22,7 +22,7 @@ def distance_plot(distances: Distances) -> str:
         Axis("distance, as a share of Δ", shares, lambda tick: f"{100 * tick:g}%", log=True),
     )
     chart.line([(0, 1), (turns[-1], 1)], "limit")
-    chart.note(turns[-1], 1, "Δ: the most that is allowed", "end")
+    chart.note(turns[-1], 1, "Δ: the most that is allowed")
     chart.line([(turn, d.bound / d.tolerance) for turn, d in deletions], "quiet")
     for turn, deletion in deletions:
         used = deletion.distance / deletion.tolerance
@@ -56,7 +56,7 @@ def tradeoff_plot(audit: Audit) -> str:
         Axis(f"held-out {measure}", scores, lambda tick: score(audit, tick)),
     )
     chart.line([(times[0], guess), (times[-1], guess)], "quiet")
-    chart.note(times[-1], guess, "a constant guess", "end")
+    chart.note(times[-1], guess, "a constant guess")
     for setting in reversed(settings):
         style = "second" if setting is settings[0] else "first"
         tip = f"l2 = {setting.l2:.3g}, noise = {setting.noise:.3g}"

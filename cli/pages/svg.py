@@ -72,9 +72,9 @@ class Chart:
             f"<title>{escape(tip)}</title></circle>"
         )
 
-    def note(self, x: float, y: float, text: str, anchor: str) -> None:
-        """Write just above a point."""
-        self._text(self._x(x), self._y(y) - 8, text, anchor)
+    def note(self, x: float, y: float, text: str) -> None:
+        """Write just above a point, ending there."""
+        self._text(self._x(x), self._y(y) - 8, text, "end")
 
     def __str__(self) -> str:
         return (

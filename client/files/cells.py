@@ -10,6 +10,7 @@ from typing import Any
 from dateutil import parser as dates
 
 from unlearnd.schemas.features import Class
+from unlearnd.schemas.keys import EXACT_FLOATS
 
 _MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
 _NO_QUANTITY = {"none", "-", "–", "—", "."}  # these may be real categories
@@ -76,7 +77,7 @@ def parse_number(cell: Any, decimal: str) -> float | None:
         return None
     if not math.isfinite(number):
         return None
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return int(number) if number.is_integer() and abs(number) < EXACT_FLOATS else number
 
 
 def parse_date(cell: Any, order: str) -> str | None:
@@ -111,7 +112,7 @@ def parse_text(cell: Any) -> str | None:
         return None
     if isinstance(cell, bool):
         return str(cell).lower()
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_FLOATS:
         return str(int(cell))
     text = parse_date(cell, "") if isinstance(cell, date) else str(cell)
     # JSON can hold half of a surrogate pair, which no encoder would take.

@@ -2,14 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qsl
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource
 from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.partitioner import murmur2
 
@@ -19,6 +28,7 @@ from unlearnd.client.kafka.compat import CLIENT_ID, abandon, network_of, patch_a
 from unlearnd.client.kafka.connection import forget_silence
 from unlearnd.client.kafka.security import security_settings
 from unlearnd.schemas.config import KafkaConfig
+from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.times import seconds
 from unlearnd.schemas.topics import Topics
 
@@ -138,6 +148,16 @@ class Seen:
         return True
 
 
+@contextmanager
+def reaching_kafka() -> Iterator[None]:
+    try:
+        yield
+    except UnlearndError:
+        raise
+    except (KafkaError, TimeoutError) as error:
+        raise Unreachable(f"Kafka gave no answer ({type(error).__name__})") from None
+
+
 async def persist(ask: Callable[[], Awaitable[T]]) -> T:
     """Repeat a question while its errors are of a kind that passes, like a broker's silence."""
     async with asyncio.timeout(TIMEOUT):
@@ -148,6 +168,13 @@ async def persist(ask: Callable[[], Awaitable[T]]) -> T:
                 if not error.retriable:
                     raise
             await asyncio.sleep(0.1)
+
+
+async def settings_of(admin: Any, kind: Any, name: str) -> tuple[int, dict[str, str | None]]:
+    """A topic's or a broker's, after the code of any error."""
+    [response] = await admin.describe_configs([ConfigResource(kind, name)])
+    [(error, _, _, _, entries)] = response.resources
+    return error, {entry[0]: entry[1] for entry in entries}
 
 
 async def read_until(consumer: Any, ends: Mapping[TopicPartition, int]) -> AsyncIterator[list[Any]]:

@@ -13,14 +13,13 @@ import msgspec
 from yarl import URL
 
 from unlearnd.client.kafka.tokens import Fetch, NoToken, Tokens
-from unlearnd.client.logins import session_with_login
+from unlearnd.client.logins import is_loopback, session_with_login
 from unlearnd.schemas.config import KafkaConfig
 from unlearnd.schemas.errors import ConfigError
 
 _SECRET = "UNLEARND_KAFKA_CLIENT_SECRET"
 _TIMEOUT = 10.0
 _LONGEST_ANSWER = 2**20
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EXTENSION = re.compile(r"(?!auth=)([A-Za-z]+)=([ -~]+)")  # RFC 7628, section 3.1
 _CHECK_CLIENT = f"check oauth_client_id and {_SECRET}"
 _ALLOW_GRANT = "allow this client the client_credentials grant"
@@ -115,7 +114,7 @@ def _token_url(text: str) -> URL:
         url = URL(text)
     except ValueError:
         url = URL()
-    if not url.host or url.scheme not in ("https", "http" if url.host in _LOOPBACK else "https"):
+    if not url.host or url.scheme not in ("https", "http" if is_loopback(url.host) else "https"):
         raise ConfigError("kafka: oauth_token_url must be an https:// URL; the secret goes there")
     if url.user or url.password:
         raise ConfigError(f"kafka: oauth_token_url must hold no login; use {_SECRET}")

@@ -1,22 +1,27 @@
 """The client's way to the service through Kafka alone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import astuple
 from typing import Any, Self
 
 import msgspec
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
 
-from unlearnd.client.errors import Unreachable
-from unlearnd.client.kafka.cluster import Cluster, Seen, partition_of, persist, read_until
+from unlearnd.client.kafka.cluster import (
+    Cluster,
+    Seen,
+    partition_of,
+    persist,
+    reaching_kafka,
+    read_until,
+)
 from unlearnd.client.kafka.producer import EventProducer
 from unlearnd.client.transport import Outcome, Poll
 from unlearnd.schemas.errors import UnlearndError
 from unlearnd.schemas.events import answers
-from unlearnd.schemas.outputs import Receipt, Rejection, Release, Version, Withdrawal, decode_output
+from unlearnd.schemas.outputs import Receipt, Rejection, Version, decode_output
 from unlearnd.schemas.parts import assemble, part_number, published_parts, whole
 from unlearnd.schemas.status import Ack, Position
 
@@ -39,7 +44,7 @@ class KafkaTransport:
     @classmethod
     async def connect(cls, url: str) -> Self:
         cluster = Cluster.at(url)
-        with _reaching_kafka():
+        with reaching_kafka():
             async with cluster.admin() as admin:
                 found = await persist(lambda: admin.describe_topics(astuple(cluster.topics)))
         visible = {t["topic"]: len(t["partitions"]) for t in found if not t["error_code"]}
@@ -68,12 +73,12 @@ class KafkaTransport:
 
     def _version(self, model: str) -> Version | None:
         output = decode_output(data) if (data := self._latest.get(model.encode())) else None
-        return output if isinstance(output, Release | Withdrawal) else None
+        return output if isinstance(output, Version) else None
 
     async def _catch_up(self, partitions: Iterable[int]) -> None:
         """Read these partitions of the models topic to their ends. They wrap around."""
         async with self._busy:
-            with _reaching_kafka():
+            with reaching_kafka():
                 for partition in {partition % self._partitions for partition in partitions}:
                     tp = TopicPartition(self._cluster.topics.models, partition)
                     if partition not in self._readers:
@@ -99,7 +104,7 @@ class KafkaTransport:
                         found.append(output)
             return [outcome for outcome in found if outcome.received_at >= since]
 
-        with _reaching_kafka():
+        with reaching_kafka():
             starts = await self._offsets.end_offsets(partitions)
             async with self._cluster.consumer(*partitions) as reader:
                 for tp, offset in starts.items():
@@ -108,13 +113,3 @@ class KafkaTransport:
 
     async def close(self) -> None:
         await self._open.aclose()
-
-
-@contextmanager
-def _reaching_kafka() -> Iterator[None]:
-    try:
-        yield
-    except UnlearndError:
-        raise
-    except (KafkaError, TimeoutError) as error:
-        raise Unreachable(f"Kafka gave no answer ({type(error).__name__})") from None

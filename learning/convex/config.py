@@ -15,6 +15,9 @@ from unlearnd.schemas.features import CROSS_RULE, Cross
 
 METHOD_NAMES = ("checked", "descent", "perfect", "regularized", "regularized-weak", "distributed")
 MAX_PARAMETERS = 100_000  # what one release can hold
+EPSILON, DELTA, HUBER_WIDTH = 1.0, 1e-5, 0.1  # by default
+SCOPE: Scope = "all"
+NOISE_OR_ITERATIONS = "give noise or iterations, not both: each is derived from the other"
 
 
 class ConvexConfig(ModelConfig, frozen=True, kw_only=True):
@@ -22,11 +25,11 @@ class ConvexConfig(ModelConfig, frozen=True, kw_only=True):
 
     loss: Loss | None = None
     l2: Positive | None = None
-    epsilon: Positive = 1.0
-    delta: Probability = 1e-5
+    epsilon: Positive = EPSILON
+    delta: Probability = DELTA
     noise: Positive | None = None
-    scope: Scope = "all"
-    huber_width: Positive = 0.1
+    scope: Scope = SCOPE
+    huber_width: Positive = HUBER_WIDTH
     iterations: Count | None = None
     radius: Positive | None = None
     crosses: tuple[Cross, ...] = ()
@@ -35,7 +38,7 @@ class ConvexConfig(ModelConfig, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.noise is not None and self.iterations is not None:
-            raise ValueError("give noise or iterations, not both: each is derived from the other")
+            raise ValueError(NOISE_OR_ITERATIONS)
         classes = len(self.label.classes or ())
         fitting = ["softmax"] if classes > 2 else ["logistic", "softmax"]
         if not classes:

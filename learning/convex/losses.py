@@ -13,6 +13,7 @@ from scipy.special import log_softmax, softmax
 
 from unlearnd.learning.convex import kernels
 from unlearnd.learning.convex.arrays import Array, Matrix
+from unlearnd.learning.convex.config import HUBER_WIDTH
 from unlearnd.learning.convex.products import gram
 
 
@@ -185,7 +186,7 @@ class Huber(ScalarLoss):
         return np.asarray(errors**2 / (1 + np.sqrt(1 + (errors / self.width) ** 2)))
 
 
-def build_loss(name: str, classes: int = 2, huber_width: float = 0.1) -> Loss:
+def build_loss(name: str, classes: int = 2, huber_width: float = HUBER_WIDTH) -> Loss:
     match name:
         case "logistic":
             return Logistic()

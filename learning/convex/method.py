@@ -9,6 +9,7 @@ from typing import TypeAlias
 from unlearnd.learning.convex.arrays import Array
 from unlearnd.learning.convex.budget import Calibration
 from unlearnd.learning.convex.certificate import RowLimits
+from unlearnd.learning.convex.config import DELTA, EPSILON, SCOPE
 from unlearnd.learning.convex.losses import Loss
 from unlearnd.learning.convex.noise import Noise, default_noise
 from unlearnd.learning.convex.objective import Objective
@@ -25,9 +26,9 @@ class Settings:
     loss: Loss
     l2: float | None = None
     noise: float | None = None
-    epsilon: float = 1.0
-    delta: float = 1e-5
-    scope: Scope = "all"
+    epsilon: float = EPSILON
+    delta: float = DELTA
+    scope: Scope = SCOPE
     iterations: int | None = None
     radius: float | None = None
     seed: int | None = None

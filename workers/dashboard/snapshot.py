@@ -9,7 +9,6 @@ from unlearnd.learning.strength import too_large
 from unlearnd.schemas.outputs import Guarantee, Release
 from unlearnd.schemas.parts import part_names
 from unlearnd.schemas.status import Status
-from unlearnd.schemas.times import seconds
 from unlearnd.workers.dashboard.charts import Charts, chart
 from unlearnd.workers.dashboard.history import History
 from unlearnd.workers.service import Service
@@ -51,7 +50,7 @@ async def take_snapshot(
         status=status,
         worker=socket.gethostname(),
         ready=service.ready(),
-        stalled=service.agents.watchdog.longest_wait > seconds(service.settings.config.stall_after),
+        stalled=service.stalled,
         erase_within=service.settings.erase_within,
         weak={name: weakness for name, weakness in weaknesses.items() if weakness},
         focus=_focus(service, history, focus.name, span) if focus else None,

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.errors import (
     InvalidReplicationFactorError,
     KafkaError,
@@ -18,7 +18,7 @@ from aiokafka.errors import (
     for_code,
 )
 
-from unlearnd.client.kafka.cluster import Cluster, persist
+from unlearnd.client.kafka.cluster import Cluster, persist, settings_of
 from unlearnd.schemas.config import Config
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.times import seconds, spell
@@ -222,8 +222,7 @@ async def _broker_delays(admin: Any, brokers: list[int], config: Config) -> tupl
 
 
 async def _settings(admin: Any, kind: Any, name: str) -> dict[str, str | None] | None:
-    [response] = await admin.describe_configs([ConfigResource(kind, name)])
-    [(error, _, _, _, entries)] = response.resources
+    error, settings = await settings_of(admin, kind, name)
     if error == UnknownTopicOrPartitionError.errno:  # this broker has yet to hear of a new topic
         raise UnknownTopicOrPartitionError
-    return None if error else {entry[0]: entry[1] for entry in entries}
+    return None if error else settings

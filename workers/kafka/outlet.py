@@ -12,7 +12,7 @@ from typing import Any
 from aiokafka import errors
 
 from unlearnd.client.errors import Unreachable
-from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist
+from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist, reaching_kafka
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.workers.kafka.retry import DENIED
 from unlearnd.workers.scored import error_about
@@ -26,11 +26,9 @@ async def check_topics(cluster: Cluster, source: str, target: str) -> None:
         raise ConfigError("--from and --to must differ, or each answer would be scored again")
     for topic in {source, target} & set(astuple(cluster.topics)):
         raise ConfigError(f"{topic} is one of the service's topics; name one of your own")
-    try:
+    with reaching_kafka():
         async with cluster.admin() as admin:
             found = await persist(lambda: admin.describe_topics([source, target]))
-    except (errors.KafkaError, TimeoutError) as error:
-        raise Unreachable(f"Kafka gave no answer ({type(error).__name__})") from None
     if absent := [topic["topic"] for topic in found if topic["error_code"]]:
         raise ConfigError(
             f"cannot see the topic {absent[0]!r}; check its name and your ACLs, or create it"

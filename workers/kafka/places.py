@@ -17,10 +17,10 @@ from typing import Any
 
 import msgspec
 from aiokafka import TopicPartition
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.errors import TopicAuthorizationFailedError, for_code
 
-from unlearnd.client.kafka.cluster import Cluster, read_until
+from unlearnd.client.kafka.cluster import Cluster, read_until, settings_of
 from unlearnd.schemas.journal import journal_key
 from unlearnd.schemas.outputs import Receipt, decode_output
 from unlearnd.schemas.parts import whole
@@ -161,15 +161,12 @@ class Places:
 
 async def tombstones_kept(admin: Any, topic: str) -> float:
     """In seconds. A topic whose settings we may not read is taken to be compacted."""
-    [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
-    [(error, _, _, _, entries)] = response.resources
+    error, settings = await settings_of(admin, ConfigResourceType.TOPIC, topic)
     if error and error != TopicAuthorizationFailedError.errno:
         raise for_code(error)(f"no settings of {topic}")
-    settings = {entry[0]: entry[1] for entry in entries if entry[1]}
-    kept = float(settings.get("delete.retention.ms", _KEPT_BY_DEFAULT * 1000)) / 1000
-    return (
-        kept if kept >= 0 and "compact" in settings.get("cleanup.policy", "compact") else math.inf
-    )
+    kept = float(settings.get("delete.retention.ms") or _KEPT_BY_DEFAULT * 1000) / 1000
+    compacted = "compact" in (settings.get("cleanup.policy") or "compact")
+    return kept if kept >= 0 and compacted else math.inf
 
 
 def read_place(offset: int, metadata: str) -> Place:

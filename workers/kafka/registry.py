@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from unlearnd.client.logins import session_with_login
+from unlearnd.client.logins import is_loopback, session_with_login
 from unlearnd.schemas.config import Source
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.streams.debezium import Decoder, Unreadable
@@ -18,7 +18,6 @@ from unlearnd.streams.debezium import Decoder, Unreadable
 _USER, _PASSWORD = "UNLEARND_REGISTRY_USER", "UNLEARND_REGISTRY_PASSWORD"
 _KEY_PASSWORD = "UNLEARND_REGISTRY_KEY_PASSWORD"
 _TIMEOUT = 10.0  # for one request
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CHECK_URL = "check that source.registry is the connector's registry"
 _FIXES = {
     401: f"check {_USER} and {_PASSWORD}",
@@ -122,7 +121,7 @@ def _login(where: str, url: URL) -> dict[str, str]:
         return {}
     if not (user and password):
         raise ConfigError(f"{where}: the registry's login needs both {_USER} and {_PASSWORD}")
-    if url.scheme != "https" and url.host not in _LOOPBACK:
+    if url.scheme != "https" and not is_loopback(url.host or ""):
         raise ConfigError(f"{where}: registry must be an https:// URL; {_PASSWORD} goes there")
     return {"Authorization": f"Basic {b64encode(os.fsencode(f'{user}:{password}')).decode()}"}
 

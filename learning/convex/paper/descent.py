@@ -34,8 +34,6 @@ class Descent(Method):
 
     def __init__(self, settings: Settings, rows: Rows) -> None:
         super().__init__(settings, rows)
-        if settings.privacy:
-            raise ConfigError('privacy needs method = "checked"')
         if (settings.iterations or 0) > MOST_STEPS:
             raise ConfigError(
                 f"iterations = {settings.iterations:,} is past the limit of {MOST_STEPS:,}"
