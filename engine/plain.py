@@ -156,7 +156,7 @@ def _decoded(
             decoded[readers[data.model]][place] = data
         elif len(data) <= MAX_EVENT_BYTES:
             try:
-                decoded[reader][place] = reader.decoder.one(data)  # most follow one for its model
+                decoded[reader][place] = reader.decoder.one(data)  # usually the last event's model
             except UNREADABLE:
                 other = readers.get(model_of(data) or "", reader) if len(readers) > 1 else reader
                 if other != reader:

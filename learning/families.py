@@ -1,4 +1,4 @@
-"""The registry of model families. No other file chooses between them."""
+"""The registry of model families. The service knows them only through it."""
 
 from collections import defaultdict
 from typing import Any

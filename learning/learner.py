@@ -56,7 +56,7 @@ class Learner(Protocol[Example]):
         """Add, replace or (for None) delete by keyed hash, and take the unlearning step.
 
         Deleting an unknown id does nothing. Changes to an empty learner train it exactly as
-        `retrain` would. A failure to certify is not raised here but by `release`.
+        `retrain` would. A failure to certify is not raised here but by `release_fields`.
         """
 
     def retrain(self) -> None:
@@ -119,7 +119,7 @@ class Family:
 
     methods: tuple[str, ...]  # the values of a config's `method` that choose it
     config: type[ModelConfig]
-    # The first two families fit format 1's own types. Any other extends them.
+    # Linear models and rules use these two types as they are. Any other family extends them.
     release: type[Release] = Release
     guarantee: type[Guarantee] = Guarantee
     learner: Callable[[Any, int | None], Learner[Any]]  # from a config and a seed

@@ -50,7 +50,7 @@ class Add(_Event, kw_only=True):
     feed: bool = False  # from a change feed, which may readmit the ids that it deleted itself
     keep: tuple[str, ...] = ()  # columns whose stored value stays; for models with a `source`
     reply: bool = False  # say so if `readmit` brings the record back
-    # What the same cells were read as in format 1, where a reader now restores them.
+    # What the same cells were read as in journal format 1, where a reader now restores them.
     former_id: Key | None = None
     former_subject: Key | None = None
 

@@ -125,7 +125,7 @@ class Receipt(
     erase_by: str
     suppressed_until: str | None  # a time, or "forever"
     aliases: tuple[str, ...] = ()  # the keyed hashes of other spellings that were tried
-    as_typed: int = 0  # records of format 1 that may be the target's, under another spelling
+    as_typed: int = 0  # records of journal format 1 that may be the target's, spelt otherwise
     parts: int | None = None  # of the model, if `model` names one of them
     feed: bool = False  # nobody asked: the row left the source of a change feed or a sync
     actor: str | None = None  # who asked: the name of their token
@@ -172,7 +172,7 @@ class Lookup(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Rejection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag="rejected"):
-    """An event that changed nothing: why, and where it was. Never its values."""
+    """Why an event changed nothing, or a reply to it, and where it was. Never its values."""
 
     format: int
     code: str

@@ -121,7 +121,7 @@ class Holding(msgspec.Struct, frozen=True, kw_only=True):
     records: int
     unattributed: int  # the model's records with no subject, which may be theirs
     suppressed: bool  # they were forgotten, so their adds are refused
-    as_typed: int  # its records of format 1, which may be theirs under another spelling
+    as_typed: int  # its records of journal format 1, which may be theirs, spelt otherwise
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -160,7 +160,7 @@ class Live(msgspec.Struct, frozen=True, kw_only=True):
     deletion_seconds: float | None  # the mean
     retrain_seconds: float | None
     lag: int
-    as_typed: int = 0  # records that are still under the keys of format 1
+    as_typed: int = 0  # records that are still under the keys of journal format 1
     parts: int = 1  # of the model, that these figures are from
     release_overdue: float = 0.0  # seconds for which a version that is due has been awaited
 

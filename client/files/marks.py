@@ -30,7 +30,7 @@ Mark = Shown | Doubt | Merged
 
 
 class MarkedCells(list[Any]):
-    """A row with marks, by column. It prints as a list does, since a pipe's ids hash that."""
+    """A row with marks, by column. Its `repr` stays a list's, as the ids of a pipe hash it."""
 
     marks: dict[int, Mark]
 

@@ -108,7 +108,8 @@ def id_prefix(table: Table) -> str:
     if table.name != STDIN:
         return _EXTENSION.sub("", table.name, count=1)
     digest = hashlib.sha256()
-    for place, line in enumerate(table.preview()):  # as a list prints, since ids must not change
+    # These bytes are the `ascii` of a list of the rows. Any others would change the ids.
+    for place, line in enumerate(table.preview()):
         digest.update(f"{', ' if place else '['}{line!a}".encode())
     digest.update(b"]")
     return f"{STDIN}-{digest.hexdigest()[:8]}"

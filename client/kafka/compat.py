@@ -1,6 +1,7 @@
 """Where we reach into aiokafka 0.14, which is pinned for that reason too.
 
-The others are `connection.py`, `tokens.py` and, for the worker, `offsets.py` and `replicas.py`.
+The others are `connection.py`, `tokens.py` and, among the workers, `offsets.py`, `replicas.py` and
+`faust_app.py`.
 """
 
 import re

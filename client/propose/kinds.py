@@ -50,7 +50,8 @@ def choose_feature(table: Table, place: int, column: Column, *, only: bool) -> F
     if _ID_NAME.search(name) and len(set(texts.values)) > min(len(set(texts.owners)) / 2, 20):
         raise LeftOut("looks like an id")
     padded = sum(bool(_PADDED.fullmatch(text)) for text in set(texts.even.values))
-    is_code = _ID_NAME.search(name) or _CODE_NAME.search(name) or padded > 12  # 12: not months
+    # Up to twelve numbers with a leading zero may be months.
+    is_code = _ID_NAME.search(name) or _CODE_NAME.search(name) or padded > 12
     if not is_code and _mostly(column, NUMBER.fits):
         numbers = column.read(quantity_reader(table, place, NUMBER))
         if not only and _counts_rows(numbers):

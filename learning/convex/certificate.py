@@ -26,8 +26,8 @@ def distance_bound(
     """A bound on ‖θ − θ*‖, which holds if it is below the radius that `margin` was taken for.
 
     The arguments are upper bounds, rounding included: `residual` on ‖G/n + H·D/n + λθ‖, `energy`
-    on DᵀHD/n, `drift` on the reach from a to g, `reach` on that of D, and `margin` on that of
-    any step as long as the radius.
+    on DᵀHD/n, `drift` on the reach from a row's anchor to g, `reach` on that of D, and `margin`
+    on that of any step as long as the radius.
     """
     if reach == 0:  # the residual is the true gradient
         return SLACK * residual / l2 if residual < math.inf else math.inf
