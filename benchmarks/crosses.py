@@ -11,7 +11,7 @@ import numpy as np
 from deletion_data import Served, data_file
 from msgspec.structs import replace
 from sklearn.linear_model import Ridge
-from tables import show
+from tables import header, row, show
 from threadpoolctl import threadpool_limits
 
 from unlearnd.client.files import open_table
@@ -44,8 +44,8 @@ def study(name, config, records):
 
     order = np.random.default_rng(1).permutation(len(y))
     model = Served(config, examples)
-    for row in order[:5].tolist():  # these wait for the compiler
-        model.delete(row)
+    for id in order[:5].tolist():  # these wait for the compiler
+        model.delete(id)
     ours = peers.timed(model.delete, order[5 : 5 + DELETIONS].tolist())
     left, tolerance = np.sort(order[5 + DELETIONS :]), model.method.tolerance
     if not (distance := np.linalg.norm(model.secret - exact(left))) <= tolerance:
@@ -59,7 +59,7 @@ def study(name, config, records):
     speedup = refits[solver] / ours.mean()
     figures = [show(ours.mean()), show(ours.max()), f"{show(refits[solver])} ({solver})"]
     cells = [name, f"{X.shape[1]:,}", *figures, f"{speedup:,.0f}×", f"{distance / tolerance:.2f}Δ"]
-    print("|", " | ".join(cells), "|")
+    row(*cells)
     return speedup
 
 
@@ -74,8 +74,7 @@ def main():
         "As `init --tune` proposes": tuned,
         "Both sets of crosses, tuned noise": replace(tuned, crosses=both),
     }
-    print("| Model | Columns | Mean | Worst | Fastest refit | Speed-up | Ends off by |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    header("Model", "Columns", "Mean", "Worst", "Fastest refit", "Speed-up", "Ends off by")
     speedups = [study(name, config, records) for name, config in configs.items()]
     sys.exit(0 if min(speedups) >= TARGET else 1)
 

@@ -11,7 +11,7 @@ import deletion_peers as peers
 import matplotlib.pyplot as plt
 import numpy as np
 from deletion_data import census, synthetic
-from tables import row, show
+from tables import header, row, show
 from threadpoolctl import threadpool_limits
 
 from unlearnd.learning import Unlearner
@@ -83,30 +83,28 @@ class Study:
 
 
 def print_times(studies):
-    print("| Data | Method | Mean | Median | 99th percentile | Worst | Notes |")
-    print("|---|---|--:|--:|--:|--:|---|")
+    header("Data", "Method", "Mean", "Median", "99th percentile", "Worst", "Notes")
     for study in studies:
         for name, seconds in sorted(study.seconds.items(), key=lambda item: item[1].mean()):
             figures = [seconds.mean(), *np.percentile(seconds, [50, 99, 100])]
             cells = [study.data.name, name, *map(show, figures), study.notes.get(name, "")]
-            print("| " + " | ".join(cells) + " |")
+            row(*cells)
 
 
 def print_ratios(adult, small, large):
     def faster(what, study, ours, peer=COLD):
         row(f"{what}, {study.data.name}", f"{study.speedup(ours, peer):,.0f}×")
 
-    print("\n| Speed-up over a cold refit | |\n|---|--:|")
+    header("Speed-up over a cold refit", "")
     for study in small, large:
         faster("Random deletion", study, RANDOM)
     faster("Worst-first deletion", small, WORST)
     faster("Random deletion, over Newton removal instead", small, RANDOM, NEWTON)
 
-    print("\n| Data | Training time over scikit-learn's to Δ/1000 | To Δ only | Bytes a record |")
-    print("|---|--:|--:|--:|")
+    header("Data", "Training time over scikit-learn's to Δ/1000", "To Δ only", "Bytes a record")
     for study in adult, small, large:
         loose, equal = study.training_ratios()
-        row(study.data.name, f"{equal:.2f}× | {loose:.2f}× | {study.bytes_per_record():,.0f}")
+        row(study.data.name, f"{equal:.2f}×", f"{loose:.2f}×", f"{study.bytes_per_record():,.0f}")
     growth = large.training.mean() / small.training.mean()
     print(f"\nTen times the records take {growth:.1f} times as long to load.")
 

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from prometheus_client import ProcessCollector
+from tables import header, row
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult
@@ -73,9 +74,9 @@ async def tenths(home):
 async def main(home):
     figures = [tenth async for tenth in tenths(home)]
     names = ("Resident memory, MB", "Time per event, µs", "Steady-state error")
-    print("| | Second tenth | Last tenth | Ratio |\n|---|--:|--:|--:|")
+    header("", "Second tenth", "Last tenth", "Ratio")
     for name, second, last in zip(names, figures[1], figures[-1], strict=True):
-        print(f"| {name} | {second:.3g} | {last:.3g} | {last / second:.2f} |")
+        row(name, f"{second:.3g}", f"{last:.3g}", f"{last / second:.2f}")
     return all(
         0.8 <= last / second <= 1.2 for second, last in zip(figures[1], figures[-1], strict=True)
     )

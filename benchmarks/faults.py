@@ -17,6 +17,8 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+from tables import header, row
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.broker import QUICK, QUICK_FAILOVER, Broker, Brokers
 from support.faults import FaultRun, faults_of, worker_faults
@@ -63,10 +65,10 @@ def survive(name, seed):
 def describe_outages(run):
     print(f"{run.searches} statements were searched for, of {run.searched_for:,} records in all.")
     print(f"The longest wait for a receipt was {run.longest_wait:.1f} s.\n")
-    print("| Fault | Times | Receipts resume: median | At most |\n|---|--:|--:|--:|")
+    header("Fault", "Times", "Receipts resume: median", "At most")
     for fault, outages in sorted(run.outages.items()):
         median, longest = statistics.median(outages), max(outages)
-        print(f"| {fault} | {run.survived[fault]} | {median:.1f} s | {longest:.1f} s |")
+        row(fault, run.survived[fault], f"{median:.1f} s", f"{longest:.1f} s")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import expit
+from tables import header, row
 
 from unlearnd.learning import Unlearner
 from unlearnd.learning.audit.reference import optimum
@@ -91,12 +92,11 @@ def plot(results):
 def main():
     X, y = stream()
     results = {}
-    print("| Method | σ | Passes, first tenth | Last tenth | Error, first tenth | Last tenth |")
-    print("|---|---|---|---|---|---|")
+    header("Method", "σ", "Passes, first tenth", "Last tenth", "Error, first tenth", "Last tenth")
     for name in SETTINGS:
         sigma, passes, errors = results[name] = run(name, X, y)
         cells = [f"{value:.3g}" for value in (sigma, passes[0], passes[-1])]
-        print(f"| {name} | {' | '.join(cells)} | {errors[0]:.1e} | {errors[-1]:.1e} |", flush=True)
+        row(name, *cells, f"{errors[0]:.1e}", f"{errors[-1]:.1e}")
     plot(results)
 
 

@@ -6,6 +6,7 @@ Both run in this process on one thread, with default settings.
 import numpy as np
 from deletion_data import mnist
 from deletion_peers import loosest_refit, timed
+from tables import header, row
 from threadpoolctl import threadpool_limits
 
 from unlearnd.learning import Unlearner
@@ -29,16 +30,16 @@ def main():
         for solver, tol in [("lbfgs", 3e-6), ("newton-cg", 1e-5)]
     )
 
-    print("| MNIST, 60,000 × 785, 10 classes | Measured | Beside a refit |\n|---|--:|--:|")
-    print(f"| Test accuracy of a release | {accuracy:.2%} | |")
-    print(f"| scikit-learn's refit to Δ ({refit.solver}) | {refit.seconds:.1f} s | |")
+    header("MNIST, 60,000 × 785, 10 classes", "Measured", "Beside a refit")
+    row("Test accuracy of a release", f"{accuracy:.2%}", "")
+    row(f"scikit-learn's refit to Δ ({refit.solver})", f"{refit.seconds:.1f} s", "")
     for what, seconds in [
         ("Training to Δ/1000", training),
         (f"One certified deletion, mean of {SINGLES}", singles.mean()),
         (f"One certified deletion, worst of {SINGLES}", singles.max()),
         (f"{BURST:,} deletions at once", burst),
     ]:
-        print(f"| {what} | {seconds:.2f} s | {refit.seconds / seconds:.1f}× faster |")
+        row(what, f"{seconds:.2f} s", f"{refit.seconds / seconds:.1f}× faster")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from tables import header, row
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.events import add
 from support.service import Deployment, small_models, small_record
@@ -76,7 +78,7 @@ def main(home, stack):
         for size in SIZES
     ]
     asked = [questions(fill(worker, size)) for worker, size in zip(workers, SIZES, strict=True)]
-    print(f"| Question | Among {SIZES[0]:,} | Among {SIZES[1]:,} | Ratio |\n|---|--:|--:|--:|")
+    header("Question", f"Among {SIZES[0]:,}", f"Among {SIZES[1]:,}", "Ratio")
     ratios = []
     for name in asked[0]:
         turns = [
@@ -85,7 +87,7 @@ def main(home, stack):
         ]
         few, many = map(statistics.median, zip(*turns, strict=True))
         ratios.append(many / few)
-        print(f"| {name} | {few * 1000:.1f} ms | {many * 1000:.1f} ms | {many / few:.2f} |")
+        row(name, f"{few * 1000:.1f} ms", f"{many * 1000:.1f} ms", f"{many / few:.2f}")
     with workers[-1].client() as client:  # compiling is not part of an add's time
         client.add_many("quiet", [(f"warm-{n}", small_record(n)) for n in range(100)])
     export(workers[-1])

@@ -15,6 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
+from tables import header, row
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult
@@ -168,10 +169,10 @@ def main(home, sizes):
     missed = [name for name, most in most_ratio.items() if large[name] > most * small[name]]
     missed += [name for name in (ERASURE, SCRAPE) if max(small[name], large[name]) > LONGEST_WAIT]
 
-    print(f"| Records | {sizes[0]:,} | {sizes[1]:,} | Ratio |\n|---|--:|--:|--:|")
+    header("Records", f"{sizes[0]:,}", f"{sizes[1]:,}", "Ratio")
     for name in small:
         cells = (f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in (small[name], large[name]))
-        print(f"| {name} | {' | '.join(cells)} | {large[name] / small[name]:.2f} |")
+        row(name, *cells, f"{large[name] / small[name]:.2f}")
     share = large[RESTART_PEAK] / large[LOAD_PEAK]
     print(f"\nAt {sizes[1]:,} records a restart peaks at {share:.2f} times the load's memory.")
     return missed + ["the restart's memory against the load's"] * (share > MOST_RESTART_MEMORY)

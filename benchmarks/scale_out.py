@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tables import header, row
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult
 from support.broker import Broker
@@ -61,9 +63,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Broker(folder, top_speed=True) as broker:
         home, rows = Path(folder), adult.records()
         rates = {count: throughput(home / str(count), broker, rows, count) for count in (1, 2)}
-        print("| Workers for 20 models | Events a second | Against one |\n|---|--:|--:|")
+        header("Workers for 20 models", "Events a second", "Against one")
         for count, rate in rates.items():
-            print(f"| {count} | {rate:,.0f} | {rate / rates[1]:.2f}× |")
-        print(f"\n| Takeover of {LARGE:,} records after | Until the next receipt |\n|---|--:|")
+            row(count, f"{rate:,.0f}", f"{rate / rates[1]:.2f}×")
+        header(f"Takeover of {LARGE:,} records after", "Until the next receipt")
         for name, seconds in takeovers(home / "takeover", broker, rows):
-            print(f"| {name} | {seconds:.1f} s |")
+            row(name, f"{seconds:.1f} s")

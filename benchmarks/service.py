@@ -17,6 +17,7 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import NewTopic
+from tables import header, row
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from released.checkout import RELEASE, check_out
@@ -136,21 +137,24 @@ def main(home, broker):
         "One Kafka worker, one event a message": partial(through_kafka, broker, 1),
         "Embedded, 2,000 events a request": embedded,
     }
-    print(
-        f"| {len(events):,} Adult events | Events a second | At `{RELEASE}` | Against that "
-        "| Against the empty agent |\n|---|--:|--:|--:|--:|"
+    header(
+        f"{len(events):,} Adult events",
+        "Events a second",
+        f"At `{RELEASE}`",
+        "Against that",
+        "Against the empty agent",
     )
     gains = []
     for name, rate in ways.items():
         now, then = beside_the_release(home, rate, events, released)
         gains.append(now / then)
-        print(f"| {name} | {now:,.0f} | {then:,.0f} | {now / then:.2f}× | {now / faust:.2f}× |")
+        row(name, f"{now:,.0f}", f"{then:,.0f}", f"{now / then:.2f}×", f"{now / faust:.2f}×")
     peers = {
         "an empty Faust agent on Faust's consumer": faust,
         "a bare aiokafka consumer": consumer,
     }
     for name, rate in peers.items():
-        print(f"| Peer: {name} | {rate:,.0f} | | | {rate / faust:.2f}× |")
+        row(f"Peer: {name}", f"{rate:,.0f}", "", "", f"{rate / faust:.2f}×")
 
     latencies = {
         "Delete to receipt through Kafka": deletion_latency(home / "d", broker, rows),
@@ -158,10 +162,10 @@ def main(home, broker):
             round_trips(broker, "peer", "peer", singles[:LATENCY_SAMPLES])
         ),
     }
-    print("\n| Latency | Median | 99th percentile |\n|---|--:|--:|")
+    header("Latency", "Median", "99th percentile")
     for name, times in latencies.items():
         cuts = statistics.quantiles(times, n=100)
-        print(f"| {name} | {cuts[49] * 1e3:.1f} ms | {cuts[98] * 1e3:.1f} ms |")
+        row(name, f"{cuts[49] * 1e3:.1f} ms", f"{cuts[98] * 1e3:.1f} ms")
     ours, bare = start_up([*UNLEARND, "--help"]), start_up([sys.executable, "-c", ""])
     print(f"\n`unlearnd --help` takes {ours:.2f} s, and Python alone {bare:.2f} s.")
     sys.exit(min(gains) < LEAST_GAIN)

@@ -13,7 +13,7 @@ from statistics import median
 import deletion_peers as peers
 import numpy as np
 from deletion_data import bare, census, proposed
-from tables import show
+from tables import header, row, show
 from threadpoolctl import threadpool_limits
 
 ROUNDS = 7
@@ -52,7 +52,7 @@ def compare(name, data, peer, *how):
     ours, theirs = np.median(rounds, axis=0)
     cells = [name, show(ours), f"{passes:.0f}"]
     cells += [f"{show(theirs)}, {peer.refit.solver}", f"{median(speedups):,.0f}×"]
-    print("|", " | ".join(cells), f"| {min(speedups):,.0f} to {max(speedups):,.0f} |", flush=True)
+    row(*cells, f"{min(speedups):,.0f} to {max(speedups):,.0f}")
     return median(speedups)
 
 
@@ -61,7 +61,7 @@ def main():
     rows, weak = bare("Adult", plain.X, plain.y), bare("Adult", plain.X, plain.y, l2=1e-5)
     peer, random = Peer(plain), plain.random_order(5000)
     worst = plain.worst_order(1000, peer.optimum)
-    print("| Adult | Mean | Passes | Refit | Speed-up | Its range |\n|---|--:|--:|--:|--:|--:|")
+    header("Adult", "Mean", "Passes", "Refit", "Speed-up", "Its range")
     met = [
         compare("Bare rows, `l2 = 1e-4`", rows, peer, random) >= 8000,
         compare("Bare rows, `l2 = 1e-5`", weak, Peer(weak), random) >= 2000,

@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tables import header, row
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import adult
 from support.service import UNLEARND, Deployment
@@ -55,14 +57,13 @@ def load_and_sync(home, first, second, rows):
 
 def main(home):
     records, first, second = adult.records(), home / "first.csv", home / "second.csv"
-    print("| Rows | First load | Sync | Speed-up | The command's memory |")
-    print("|--:|--:|--:|--:|--:|")
+    header("Rows", "First load", "Sync", "Speed-up", "The command's memory")
     for rows in 100_000, 1_000_000:
         export(first, records, rows, changed=False)
         export(second, records, rows, changed=True)
         rounds = [load_and_sync(home / f"{rows}-{n}", first, second, rows) for n in range(ROUNDS)]
         load, sync, gain, memory = map(statistics.median, zip(*rounds, strict=True))
-        print(f"| {rows:,} | {load:.1f} s | {sync:.1f} s | {gain:.2f}× | {memory:.0f} MB |")
+        row(f"{rows:,}", f"{load:.1f} s", f"{sync:.1f} s", f"{gain:.2f}×", f"{memory:.0f} MB")
     return gain > 1
 
 

@@ -10,7 +10,7 @@ def row(*cells):
 def header(*cells):
     print()
     row(*cells)
-    row(*["---"] * len(cells))
+    row("---", *["--:"] * (len(cells) - 1))
 
 
 def print_table(head, rows):

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from deletion_data import proposed
 from scipy.special import expit
+from tables import header, row
 
 from unlearnd.learning.boosting import training
 from unlearnd.learning.boosting.config import BoostingConfig
@@ -84,12 +85,11 @@ def main():
         Model("Synthetic", *synthetic(1_000_000), 128),
     ]
     times = median_times(models)
-    print("| Data | Records | Parts | A deletion | Refit | Speed-up |")
-    print("|---|--:|--:|--:|--:|--:|")
+    header("Data", "Records", "Parts", "A deletion", "Refit", "Speed-up")
     for model, (ours, theirs) in zip(models, times, strict=True):
-        sizes = f"{len(model.examples):,} | {len(model.parts)}"
-        figures = f"{ours * 1e3:.0f} ms | {theirs:.3g} s | {theirs / ours:.1f}×"
-        print(f"| {model.name} | {sizes} | {figures} |")
+        sizes = f"{len(model.examples):,}", len(model.parts)
+        figures = f"{ours * 1e3:.0f} ms", f"{theirs:.3g} s", f"{theirs / ours:.1f}×"
+        row(model.name, *sizes, *figures)
     on_adult, small, large = times
     fast = on_adult[1] >= 2.5 * on_adult[0] and large[1] >= 50 * large[0]
     sys.exit(not fast or large[0] > SAME_COST * small[0])
