@@ -134,9 +134,11 @@ class SqliteJournal:
         """Erasures may be rare. So commits sweep too, at twice the pace at which they write."""
 
         def step(db: sqlite3.Connection) -> None:
-            if not self._segments.mid_sweep:
+            self._segments.catch_up()
+            if self._segments.wasteful and not self._segments.mid_sweep:
                 self._segments.begin_sweep()
-            self._sweep(db)
+            if self._segments.mid_sweep:
+                self._sweep(db)
 
         with suppress(DiskFull):
             for _ in range(1 + 2 * written // STEP_BYTES):

@@ -50,14 +50,14 @@ class Segments:
         self._sizes: dict[int, int] = {}  # by segment
         self._untidy: set[int] = set()  # the segments that are small, or hold what is not live
         self._unswept: list[int] = []  # by the sweep that is under way, oldest last
-        self._unindexed: deque[tuple[int, int, Entries]] = deque()  # with their numbers and sizes
+        self._unindexed: deque[tuple[int, Entries]] = deque()  # by their segments' numbers
         self._last = self._stored_bytes = self._live_bytes = 0
 
     def load(self) -> Iterator[Entries]:
         """Read every segment, oldest first. This comes before any other use."""
         for number, data in self._db.execute("SELECT number, entries FROM segments ORDER BY 1"):
-            self._index(number, len(data), entries := _decoded(data))
-            self._last = number
+            self._note(number, len(data), entries := _decoded(data))
+            self.catch_up()
             yield entries
 
     def holds(self, entries: Entries) -> bool:
@@ -72,8 +72,8 @@ class Segments:
         insert = "INSERT INTO segments VALUES (?, zeroblob(?), ?)"
         self._db.executemany(insert, [(number, self._padding, data) for number, data in rows])
         yield checksum(rows)
-        self._unindexed += [(number, len(data), segments[number]) for number, data in rows]
-        self._last += len(rows)
+        for number, data in rows:
+            self._note(number, len(data), segments[number])
 
     def catch_up(self) -> None:
         while self._unindexed:
@@ -81,7 +81,7 @@ class Segments:
 
     @property
     def wasteful(self) -> bool:
-        """As of the latest `catch_up`."""
+        """Until `catch_up`, what was just appended counts as waste."""
         return self._stored_bytes > 1.5 * self._live_bytes + STEP_BYTES
 
     @property
@@ -139,9 +139,17 @@ class Segments:
             yield segment
 
     def _may_hold(self, key: bytes) -> bool:
-        return key in self._places or any(key in entries for _, _, entries in self._unindexed)
+        return key in self._places or any(key in entries for _, entries in self._unindexed)
 
-    def _index(self, number: int, size: int, entries: Entries) -> None:
+    def _note(self, number: int, size: int, entries: Entries) -> None:
+        if size < _SMALL_BYTES:
+            self._untidy.add(number)
+        self._sizes[number] = size + self._padding
+        self._stored_bytes += size + self._padding
+        self._last = number
+        self._unindexed.append((number, entries))
+
+    def _index(self, number: int, entries: Entries) -> None:
         places, start, live_bytes = self._places, number * _SIZES, self._live_bytes
         for key, value in entries.items():
             if old := places.get(key):
@@ -153,10 +161,6 @@ class Segments:
             else:
                 places[key] = start + (length := len(key) + len(value))
                 live_bytes += length
-        if size < _SMALL_BYTES:
-            self._untidy.add(number)
-        self._sizes[number] = size + self._padding
-        self._stored_bytes += size + self._padding
         self._live_bytes = live_bytes
 
     def _value(self, key: bytes) -> bytes | None:
