@@ -6,8 +6,8 @@ converted, so every look-up tries the other spellings too.
 """
 
 import math
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import msgspec
 
@@ -24,6 +24,8 @@ from unlearnd.schemas.keys import (
     plain_pattern,
 )
 from unlearnd.schemas.signing import HashesMany, KeyedHash
+
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Hashed(msgspec.Struct, frozen=True, gc=False):
@@ -54,6 +56,7 @@ class Hasher:
         self._digest = digest
         self._ignore_case = ignore_case
         self._plain_text = plain_pattern(ignore_case).match
+        self._plain_lines = plain_pattern(ignore_case, lines=True).match
 
     def of(self, key: Key, former: Key | None, upgraded: bool) -> Hashed:
         """The key as typed is always an alias, since an old receipt may name it so.
@@ -66,8 +69,10 @@ class Hasher:
             return Hashed(self._digest.of(name))
         return self._hashed(key, canonical(key, self._ignore_case))
 
-    def of_plain(self, keys: Iterable[Key | None], hash_many: HashesMany) -> list[bytes | None]:
+    def of_plain(self, keys: Sequence[Key | None], hash_many: HashesMany) -> Sequence[bytes | None]:
         """The hash of each key that is plainly canonical as typed, and None for any other."""
+        if every := self._names_if_all_plain(keys):
+            return hash_many(self._digest, every)
         names = self._plain_names(keys)
         found = iter(hash_many(self._digest, list(filter(None, names))))
         return [name and next(found) for name in names]
@@ -81,6 +86,15 @@ class Hasher:
         if former is None:
             return hashed
         return Hashed(hashed.target, hashed.aliases, self._digest(as_typed(former)))
+
+    def _names_if_all_plain(self, keys: Sequence[Any]) -> list[bytes] | None:
+        """As `_plain_names` of the usual batch, with no call for each key."""
+        if (types := set(map(type, keys))) == {int}:
+            return _encode_lines(keys).split()
+        if types == {str} and self._plain_lines(lines := "\n".join(keys) + "\n"):
+            names = lines.encode().split()
+            return names if len(names) == len(keys) else None  # or a key has a line break
+        return None
 
     def _plain_names(self, keys: Iterable[Key | None]) -> list[bytes | None]:
         is_plain = self._plain_text

@@ -48,7 +48,7 @@ class PlainReader:
         self._forgotten = forgotten
         self.decoder = PlainDecoder(model.name, model.config)
 
-    def hash_ids(self, events: Sequence[Any]) -> list[bytes | None]:
+    def hash_ids(self, events: Sequence[Any]) -> Sequence[bytes | None]:
         """None for an id that is not plain."""
         ids = [event.id for event in events]
         return self._settings.id_hasher.of_plain(ids, self._settings.hash_many)
@@ -98,7 +98,7 @@ class PlainReader:
 
     def _as_stored(
         self, rows: Sequence[Row]
-    ) -> tuple[list[bytes | None], list[bytes], list[bytes], list[bool]]:
+    ) -> tuple[Sequence[bytes | None], list[bytes], list[bytes], list[bool]]:
         """Their subjects' hashes, stored forms and tags, and whether each can be stored so."""
         typed, hash_many = [row.subject for row in rows], self._settings.hash_many
         subjects = self._settings.subject_hasher.of_plain(typed, hash_many)

@@ -24,8 +24,8 @@ _UUID = re.compile(rf"(?:urn:uuid:)?{_HEX}|\{{{_HEX}\}}", re.IGNORECASE | re.ASC
 _ADDRESS = re.compile(r"[^@\s]++@[^@\s.]++\.[^@\s]++")
 # ASCII with no space, such as "c42" or "C42", but not "42.0". Addresses and UUIDs lose their
 # capitals, so a text with those must have no "@", and be shorter than a UUID.
-_PLAIN = re.compile(r"\A(?!-?[0-9]+\.0+\Z)(?:[!-?A-~]{1,31}|[!-@\[-~]+)\Z")
-_PLAIN_IGNORING_CASE = re.compile(r"\A(?!-?[0-9]+\.0+\Z)[!-@\[-~]+\Z")
+_PLAIN = r"(?!-?[0-9]+\.0+{end})(?:[!-?A-~]{{1,31}}|[!-@\[-~]+){end}"
+_PLAIN_IGNORING_CASE = r"(?!-?[0-9]+\.0+{end})[!-@\[-~]+{end}"
 
 
 class Restored(str):
@@ -49,9 +49,14 @@ def canonical(key: Key, ignore_case: bool = False) -> str:
     return normalize("NFC", text.lower()) if is_caseless(text) else text
 
 
-def plain_pattern(ignore_case: bool) -> re.Pattern[str]:
-    """A text that matches is canonical as typed. One that does not may be too."""
-    return _PLAIN_IGNORING_CASE if ignore_case else _PLAIN
+def plain_pattern(ignore_case: bool, lines: bool = False) -> re.Pattern[str]:
+    """A text that matches is canonical as typed. One that does not may be too.
+
+    With `lines`, that goes for each line of the text.
+    """
+    one = (_PLAIN_IGNORING_CASE if ignore_case else _PLAIN).format(end="\n" if lines else r"\Z")
+    # Not the possessive `*+`, around which Python 3.11.2 gets a look-ahead wrong.
+    return re.compile(rf"\A(?>{one})*\Z" if lines else rf"\A{one}")
 
 
 def as_typed(key: Key) -> str:

@@ -1,11 +1,15 @@
 """Every spelling of an id or a subject reaches the same records."""
 
+import random
+
 import pytest
 
 from support.events import add, delete, drop, forget, kinds
 from support.memory import MemoryService
 from support.service import small_models, small_record
+from unlearnd.engine.keys import Hasher
 from unlearnd.schemas.errors import ConfigError
+from unlearnd.schemas.signing import Blake2b, KeyedHash
 
 CONFIG = small_models("m")
 WITH_COLUMN = CONFIG.replace("l2 =", 'id = "row"\nsubject = "who"\nl2 =')
@@ -108,3 +112,13 @@ def test_a_change_of_case_can_be_taken_back_until_a_key_is_stored_under_it(servi
     service.wait()
     service.restart(CONFIG)
     assert kinds(service.send(add(98, "ab-1"))) == []
+
+
+@pytest.mark.parametrize("ignore_case", [False, True])
+def test_keys_hash_alike_in_any_company(ignore_case):
+    chance, hasher = random.Random(0), Hasher(KeyedHash(b"made up", b"id"), ignore_case)
+    texts = ["".join(chance.choices("aaA@.001- é\n", k=chance.randrange(5))) for _ in range(9000)]
+    batches = [[0, -1, 2**63, -(2**70)], ["A" * 31, "A" * 32], ["a"] * 2000 + ["1.0"]]
+    for keys in batches + [texts[n : n + 2] for n in range(0, 9000, 2)]:
+        among_others = hasher.of_plain([*keys, None], Blake2b.of_each)
+        assert [*hasher.of_plain(keys, Blake2b.of_each), None] == among_others
