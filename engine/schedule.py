@@ -14,7 +14,7 @@ from unlearnd.schemas.journal import PendingErasure
 from unlearnd.schemas.outputs import Release
 
 AT_ONCE, NEVER = -math.inf, math.inf
-MAX_OPEN_REQUESTS = 4000  # then a version comes early, to bound memory and the size of a commit
+MAX_OPEN_REQUESTS = 10_000  # then a version comes early, to bound memory and the size of a commit
 _WAIT_FOR_RELEASE = 0.8  # the share of `erase_within` that a private model's deletion may wait
 
 
