@@ -84,8 +84,7 @@ class Agenda:
         job, self.running = self.running, None
         assert job is not None
         self._error_is_stale |= bool(job.step.changes) or isinstance(job, Noise)
-        # Many receipts make a long commit, which events wait for and a step would slow.
-        if len(job.step.changes) >= _LARGE_STEP or isinstance(job, WriteReceipts):
+        if len(job.step.changes) >= _LARGE_STEP:
             self._step_at = max(self._step_at, now.uptime + _PAUSE_AFTER_LARGE_STEP)
         ledger = self._model.ledger
         match job:

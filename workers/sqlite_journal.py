@@ -98,7 +98,7 @@ class SqliteJournal:
         if not (space.lacking() or self._erasing.locked()):
             await self._keep_compact(size)
             if not space.lacking(written):  # or the copy could take the last of the room
-                self._keep_log_short(written, may_wait=bool(outputs))
+                self._keep_log_short(written)
 
     async def erase(self) -> tuple[str, ...]:
         await self._ensure_upgraded()
@@ -145,13 +145,10 @@ class SqliteJournal:
                 if self._segments.mid_sweep or self._segments.wasteful:
                     await self._database.run(step)
 
-    def _keep_log_short(self, written: int, may_wait: bool) -> None:
-        """Between commits, while the next events are applied. SQLite would do it within one.
-
-        It may wait one commit longer: after one of receipts, that of the next events is due.
-        """
-        before, self._logged = self._logged, self._logged + written
-        if (before if may_wait else self._logged) >= _LONG_LOG:
+    def _keep_log_short(self, written: int) -> None:
+        """Between commits, while the next events are applied. SQLite would do it within one."""
+        self._logged += written
+        if self._logged >= _LONG_LOG:
             self._logged = 0
             self._database.checkpoint_soon()
 
