@@ -179,7 +179,7 @@ def test_a_feed_whose_place_is_nowhere_waits_to_be_given_one(returned):
     assert deletes(returned, "unbacked") == [2, 5]
 
 
-def test_so_does_that_of_a_model_in_parts(deploy, broker):
+def test_a_lost_place_stops_the_feed_of_a_model_in_parts(deploy, broker):
     topic, home = FeedTopic(broker).create(1), partition_of("m", 2)
     section = feed_model("m", topic.name).replace("label =", "parts = 2\nlabel =")
     worker = (deployment := deploy(section, broker)).start()

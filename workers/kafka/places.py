@@ -127,7 +127,7 @@ class Places:
 
     @property
     def _key(self) -> bytes:
-        """It is under "*", and not under the model's name. Stored journals have it so."""
+        """It is under "*", and not under the model's name. Journals hold it so, so it must stay."""
         return journal_key(b"feed", suffix=f"{self.model}/{self.partitions[0].topic}".encode())
 
     async def _kept(self) -> dict[TopicPartition, Place]:
@@ -147,6 +147,7 @@ class Places:
             ours = record.key and whole(record.key.decode(errors="replace")) == self.model
             output = decode_output(record.value) if ours else None
             if isinstance(output, Receipt) and (place := request.fullmatch(output.request)):
+                # The latest is not always the highest: in a new topic, offsets start again.
                 partition, delete = int(place[1]), (output.received_at, int(place[2]))
                 found[partition] = max(delete, found.get(partition, delete))
         return {tp: found[tp.partition][1] for tp in partitions if tp.partition in found}

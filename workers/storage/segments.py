@@ -50,7 +50,7 @@ class Segments:
         self._sizes: dict[int, int] = {}  # by segment
         self._untidy: set[int] = set()  # the segments that are small, or hold what is not live
         self._unswept: list[int] = []  # by the sweep that is under way, oldest last
-        self._unindexed: deque[tuple[int, Entries]] = deque()  # by their segments' numbers
+        self._unindexed: deque[tuple[int, Entries]] = deque()  # each with its segment's number
         self._last = self._stored_bytes = self._live_bytes = 0
 
     def load(self) -> Iterator[Entries]:
@@ -81,7 +81,7 @@ class Segments:
 
     @property
     def wasteful(self) -> bool:
-        """Until `catch_up`, what was just appended counts as waste."""
+        """Until `catch_up`, what was just appended counts as waste, and what it hides as live."""
         return self._stored_bytes > 1.5 * self._live_bytes + STEP_BYTES
 
     @property
