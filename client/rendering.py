@@ -12,9 +12,10 @@ from unlearnd.client.files.conventions import NUMBER
 
 def moved_aside(name: str, taken: Container[str]) -> str:
     """A free name for a user's column, when an answer of ours needs its own."""
-    while (name := f"{name}_old") in taken:
-        pass
-    return name
+    free = f"{name}_old"
+    while free in taken:
+        free += "_old"
+    return free
 
 
 def render_html(package: str, template: str, /, **values: object) -> str:

@@ -127,7 +127,7 @@ class Places:
 
     @property
     def _key(self) -> bytes:
-        """It is under "*", and not under the model's name. Journals hold it so, so it must stay."""
+        """Under "*", not the model's name. Existing journals have this key, so it cannot change."""
         return journal_key(b"feed", suffix=f"{self.model}/{self.partitions[0].topic}".encode())
 
     async def _kept(self) -> dict[TopicPartition, Place]:
