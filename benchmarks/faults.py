@@ -64,7 +64,7 @@ def survive(name, seed):
 
 def describe_outages(run):
     print(f"{run.searches} statements were searched for, of {run.searched_for:,} records in all.")
-    print(f"The longest wait for a receipt was {run.longest_wait:.1f} s.\n")
+    print(f"The longest wait for a receipt was {run.longest_wait:.1f} s.")
     header("Fault", "Times", "Receipts resume: median", "At most")
     for fault, outages in sorted(run.outages.items()):
         median, longest = statistics.median(outages), max(outages)

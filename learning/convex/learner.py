@@ -1,7 +1,6 @@
 """A convex model as the engine sees it: records in, coefficients out."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,15 +57,14 @@ class ConvexLearner:
         return self._encoder.encode_columns(columns)
 
     def apply(self, changes: Mapping[bytes, Example | None]) -> None:
-        ids = list(compress(changes, changes.values()))  # no example is empty
+        ids = [id for id, example in changes.items() if example is not None]
         if not ids:
             self.model.change(changes, self.model.rows.nothing)
         elif self.model.rows:
-            self.model.change(changes, self._batch(ids, changes.values()))
+            self.model.change(changes, self._batch(ids, changes))
         else:  # as after a restart. In order and in slices, the rows are never copied all at once.
             self.model.rows.make_room(len(ids))
-            in_slices = slices(in_order(ids))
-            self.model.fill(self._batch(some, map(changes.get, some)) for some in in_slices)
+            self.model.fill(self._batch(some, changes) for some in slices(in_order(ids)))
 
     def retrain(self) -> None:
         self.model.retrain()
@@ -106,8 +104,8 @@ class ConvexLearner:
         notices, self.model.method.notices = self.model.method.notices, []
         return notices
 
-    def _batch(self, ids: Sequence[bytes], examples: Iterable[Example | None]) -> Batch:
-        X, y = self._encoder.stack(list(filter(None, examples)), self._stacks_sparse)
+    def _batch(self, ids: Sequence[bytes], changes: Mapping[bytes, Any]) -> Batch:
+        X, y = self._encoder.stack([changes[id] for id in ids], self._stacks_sparse)
         return Batch(ids, X, y.astype(np.float64))
 
     def _notice_one_class(self) -> None:

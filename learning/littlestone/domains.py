@@ -10,12 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unlearnd.learning.encoding.values import (
-    Categories,
-    log_spaced,
-    read_date,
-    read_number,
-)
+from unlearnd.learning.encoding.values import Categories, log_spaced, read_date, read_number
 from unlearnd.schemas.errors import ConfigError
 from unlearnd.schemas.features import Feature
 from unlearnd.schemas.rules import Condition

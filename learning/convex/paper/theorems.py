@@ -163,7 +163,7 @@ class Theorem30(Theorem10):
 class Theorem14(Theorem9):
     """The average of K models, each on its own shard of a sample drawn with replacement."""
 
-    oversampling: float = 1.0  # the paper's ξ ≤ 4/3, for about n^ξ slots; our method uses 1
+    oversampling: float = 1.0  # ξ, from 1 to 4/3, for about n^ξ slots. Our method uses 1.
 
     @cached_property
     def shards(self) -> int:
