@@ -14,7 +14,7 @@ import msgspec
 
 from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
-from unlearnd.engine.plain_events import NewRecords
+from unlearnd.engine.plain_events import PlainAdds
 from unlearnd.schemas.journal import RECORD, StoredRecord, journal_key
 from unlearnd.schemas.signing import Blake2b, HashesMany
 
@@ -188,7 +188,7 @@ class Dataset:
             self._commit.entries[self._prefix + id] = stored
         return changed
 
-    def put_new(self, new: NewRecords) -> None:
+    def put_new(self, new: PlainAdds) -> None:
         """As `put` of records that have no aliases, and whose ids are unknown."""
         ids, stored = new.ids, new.stored
         self._tags.update(zip(ids, new.tags, strict=True))

@@ -11,7 +11,7 @@ from unlearnd.engine.journal import Route
 from unlearnd.engine.message import Message
 from unlearnd.engine.model import Model
 from unlearnd.engine.plain import PlainReader, read_plain
-from unlearnd.engine.plain_events import Deletes, NewRecords, Plain, PlainDelete, Taken
+from unlearnd.engine.plain_events import Deletes, Plain, PlainAdds, PlainDelete, Taken
 from unlearnd.engine.plain_json import PlainArray, as_bytes
 from unlearnd.engine.records import Incoming
 from unlearnd.schemas.events import Add, BadEvent, Event, SyncRow, decode_event
@@ -28,12 +28,12 @@ def look_ahead(
     eligible: Sequence[bool],
     readers: Mapping[str, PlainReader],
     holder_of: Holder,
-    take_plain: Callable[[Taken], bool],
+    take_plain: Callable[[Taken], Sequence[int]],
 ) -> Iterator[tuple[int, int, Decoded]]:
-    """Offer what is plain to `take_plain` in its turn, and yield every event that is left.
+    """Offer what is plain to `take_plain` in its turn, and yield every other event.
 
     Each comes with its message's number and its index there. Only messages that are `eligible`
-    may hold plain events.
+    may hold plain events. `take_plain` returns the places of those that it leaves.
     """
     listed, sizes, lengths = _contents(messages)
     starts = list(accumulate(lengths, initial=0))
@@ -63,9 +63,9 @@ def look_ahead(
                 run = _deletes_from(plain, queue, short)
                 each = [(d.event, d.id, messages[number_of(d.places[0])].received_at) for d in run]
                 take_plain(Deletes(plain.model, each))
-            elif not take_plain(plain):  # the model has changed since
-                general |= decode(plain.places)
-                for refused in plain.places:
+            elif left := take_plain(plain):
+                general |= decode(left)
+                for refused in left:
                     heappush(queue, refused)
 
 
@@ -93,7 +93,7 @@ def _by_first_place(taken: list[Plain], barriers: set[int]) -> dict[int, Plain]:
     It passes only plain events for other ids, and those do the same after it as before it.
     """
     runs = (
-        plain.split_at(barriers) if isinstance(plain, NewRecords) else [plain] for plain in taken
+        plain.split_at(barriers) if isinstance(plain, PlainAdds) else [plain] for plain in taken
     )
     return {plain.places[0]: plain for plain in chain.from_iterable(runs)}
 

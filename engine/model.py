@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import starmap
+from itertools import compress, starmap
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -22,7 +22,7 @@ from unlearnd.engine.journal import Commit
 from unlearnd.engine.keys import Hashed
 from unlearnd.engine.ledger import Ledger, ModelEntries
 from unlearnd.engine.leftovers import Leftovers
-from unlearnd.engine.plain_events import NewRecords
+from unlearnd.engine.plain_events import PlainAdds
 from unlearnd.engine.records import Incoming, RecordReader, columns_of, only
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.suppressions import Suppressions
@@ -155,17 +155,21 @@ class Model:
     def read(self, events: Sequence[Add | SyncRow]) -> list[Incoming]:
         return self._reader.read(events, self.dataset)
 
-    def add_if_new(self, new: NewRecords, forgotten: Suppressions) -> bool:
-        """False leaves them all to `add`: a record or a suppression has one of their keys."""
-        if self.marks_any(new.ids, new.subjects, forgotten) or self.dataset.knows_any(new.ids):
-            return False
-        self.dataset.put_new(new)
-        self.step.changes |= (examples := dict(zip(new.ids, new.examples, strict=True)))
-        if not self.ledger.entry.dropped:
-            self.step.unseen |= examples
-        self.step.ops["add"] += len(new.ids)
-        self.ledger.note_change()
-        return True
+    def add_if_new(self, adds: PlainAdds, forgotten: Suppressions) -> list[int]:
+        """Returns the places of those that it leaves to `add`, since their keys are known."""
+        left = []
+        if self._knows_any(adds.ids, adds.subjects, forgotten):
+            keys = zip(adds.ids, adds.subjects, strict=True)
+            known = [self._knows_any([id], [subject], forgotten) for id, subject in keys]
+            left, adds = list(compress(adds.places, known)), adds.only([not k for k in known])
+        if adds.ids:
+            self.dataset.put_new(adds)
+            self.step.changes |= (examples := dict(zip(adds.ids, adds.examples, strict=True)))
+            if not self.ledger.entry.dropped:
+                self.step.unseen |= examples
+            self.step.ops["add"] += len(adds.ids)
+            self.ledger.note_change()
+        return left
 
     def add(
         self, event: Add, incoming: Incoming, at: float, now: float, forgotten: Suppressions
@@ -200,12 +204,6 @@ class Model:
     def is_marked(self, id: bytes, subject: bytes | None, forgotten: Suppressions) -> bool:
         """Whether a plain row's keys have any mark. Only `suppression` says if it still holds."""
         return self.suppressions.has_either(id, subject) or forgotten.has_either(id, subject)
-
-    def marks_any(
-        self, ids: Sequence[bytes], subjects: Sequence[bytes | None], forgotten: Suppressions
-    ) -> bool:
-        """Whether any of many rows `is_marked`."""
-        return self.suppressions.has_any(ids, subjects) or forgotten.has_any(ids, subjects)
 
     def suppression(
         self, id: Hashed, subject: Hashed | None, forgotten: Suppressions, at: float, feed: bool
@@ -325,6 +323,13 @@ class Model:
         job = self.job(Noise)
         job.withdrawing = withdrawal is not None
         return job
+
+    def _knows_any(
+        self, ids: Sequence[bytes], subjects: Sequence[bytes | None], forgotten: Suppressions
+    ) -> bool:
+        """Whether a record or a mark has any of these keys."""
+        marked = self.suppressions.has_any(ids, subjects) or forgotten.has_any(ids, subjects)
+        return marked or self.dataset.knows_any(ids)
 
     def _scorable_release(self) -> Release | None:
         """The latest release, unless a config change has made the learner another shape."""

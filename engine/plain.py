@@ -7,14 +7,14 @@ nothing. All else goes the general way, which alone rejects. `plain_json.py` say
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
 import msgspec
 
 from unlearnd.engine.dataset import encode_new, record_tags
 from unlearnd.engine.model import Model
-from unlearnd.engine.plain_events import NewRecords, Plain, PlainDelete, UnchangedRow
+from unlearnd.engine.plain_events import Plain, PlainAdds, PlainDelete, UnchangedRow, chosen_rows
 from unlearnd.engine.plain_json import (
     AddRow,
     DeleteById,
@@ -24,7 +24,6 @@ from unlearnd.engine.plain_json import (
     fits_a_struct,
 )
 from unlearnd.engine.settings import ServiceSettings
-from unlearnd.engine.suppressions import Suppressions
 from unlearnd.learning.learner import EncodesColumns, Learner
 from unlearnd.schemas.config import ModelConfig
 from unlearnd.schemas.errors import RecordError
@@ -35,17 +34,10 @@ from unlearnd.schemas.json_arrays import UNREADABLE
 class PlainReader:
     """Reads the plain events of one whole model."""
 
-    def __init__(
-        self,
-        model: Model,
-        learner: Learner[Any],
-        settings: ServiceSettings,
-        forgotten: Suppressions,
-    ) -> None:
-        self._model, self._name, self._held = model, model.name, model.dataset
+    def __init__(self, model: Model, learner: Learner[Any], settings: ServiceSettings) -> None:
+        self._name, self._held = model.name, model.dataset
         self._learner = learner
         self._settings = settings
-        self._forgotten = forgotten
         self.decoder = PlainDecoder(model.name, model.config)
 
     def hash_ids(self, events: Sequence[Any]) -> Sequence[bytes | None]:
@@ -57,35 +49,31 @@ class PlainReader:
         self, places: Sequence[int], ids: Sequence[bytes | None], events: Sequence[Any]
     ) -> Iterator[Plain]:
         """Any event that is left out must go the general way."""
-        new, rows, held = [False] * len(ids), [False] * len(ids), self._held.ids
-        earlier_ids = set()  # a new add may be applied early, but never before its own id's delete
+        adds, rows = [False] * len(ids), [False] * len(ids)
+        earlier_ids = set()  # an add may be applied early, but never before its own id's delete
         for n, id in enumerate(ids):
             if id is None:
                 continue
             if isinstance(event := events[n], AddRow):
-                new[n] = id not in held and id not in earlier_ids
+                adds[n] = id not in earlier_ids
             elif isinstance(event, DeleteById):
                 yield PlainDelete(self._name, (places[n],), event, id)
             else:
-                rows[n] = id in held
+                rows[n] = id in self._held
             earlier_ids.add(id)
-        if any(new):
-            yield from self._new_records(*_chosen(new, places, ids, events))
+        if any(adds):
+            yield from self._good_adds(*chosen_rows(adds, places, ids, events))
         if any(rows):
-            yield from self._unchanged_rows(*_chosen(rows, places, ids, events))
+            yield from self._unchanged_rows(*chosen_rows(rows, places, ids, events))
 
-    def _new_records(
+    def _good_adds(
         self, places: Sequence[int], ids: Sequence[bytes], adds: Sequence[AddRow]
-    ) -> Iterator[NewRecords]:
+    ) -> Iterator[PlainAdds]:
         subjects, stored, tags, storable = self._as_stored(adds)
         examples = self._examples([add.record for add in adds])
         good = [ok and example is not None for ok, example in zip(storable, examples, strict=True)]
-        if self._model.marks_any(ids, subjects, self._forgotten):
-            marked = map(self._model.is_marked, ids, subjects, repeat(self._forgotten))
-            good = [ok and not mark for ok, mark in zip(good, marked, strict=True)]
         if any(good):
-            columns = _chosen(good, places, ids, subjects, stored, tags, examples)
-            yield NewRecords(self._name, *columns)
+            yield PlainAdds(self._name, places, ids, subjects, stored, tags, examples).only(good)
 
     def _unchanged_rows(
         self, places: Sequence[int], ids: Sequence[bytes], rows: Sequence[SyncedRow]
@@ -164,7 +152,3 @@ def _decoded(
                     with suppress(*UNREADABLE):
                         decoded[reader][place] = reader.decoder.one(data)
     return decoded
-
-
-def _chosen(chosen: list[bool], *columns: Sequence[Any]) -> Sequence[Sequence[Any]]:
-    return columns if all(chosen) else [list(compress(column, chosen)) for column in columns]

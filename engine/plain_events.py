@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from unlearnd.schemas.events import Delete
 
 
-class NewRecords(NamedTuple):
+class PlainAdds(NamedTuple):
     """Good adds to one model, as columns. No earlier plain event has the id of any of them."""
 
     model: str
@@ -21,12 +21,15 @@ class NewRecords(NamedTuple):
     tags: Sequence[bytes]
     examples: Sequence[Any]
 
-    def split_at(self, barriers: Iterable[int]) -> Iterator["NewRecords"]:
+    def only(self, chosen: list[bool]) -> "PlainAdds":
+        return PlainAdds(self.model, *chosen_rows(chosen, *self[1:]))
+
+    def split_at(self, barriers: Iterable[int]) -> Iterator["PlainAdds"]:
         """Into runs that have none of these places within them."""
         cuts = (bisect(self.places, barrier) for barrier in barriers)
         for start, stop in pairwise(sorted({0, *cuts, len(self.places)})):
             columns: list[Any] = [column[start:stop] for column in self[1:]]
-            yield NewRecords(self.model, *columns)
+            yield PlainAdds(self.model, *columns)
 
 
 class PlainDelete(msgspec.Struct, gc=False):
@@ -54,5 +57,9 @@ class Deletes(NamedTuple):
     each: list[tuple[Delete, bytes, float]]  # with its id's hash, and its message's time
 
 
-Plain = NewRecords | PlainDelete | UnchangedRow  # as read
-Taken = NewRecords | Deletes | UnchangedRow  # as applied
+Plain = PlainAdds | PlainDelete | UnchangedRow  # as read
+Taken = PlainAdds | Deletes | UnchangedRow  # as applied
+
+
+def chosen_rows(chosen: list[bool], *columns: Sequence[Any]) -> Sequence[Sequence[Any]]:
+    return columns if all(chosen) else [list(compress(column, chosen)) for column in columns]

@@ -17,7 +17,7 @@ from unlearnd.engine.model import Model
 from unlearnd.engine.opening import by_model, check_case, open_header, reading_entries, settle_case
 from unlearnd.engine.outbox import Outbox
 from unlearnd.engine.plain import PlainReader, has_a_short_way
-from unlearnd.engine.plain_events import Deletes, NewRecords, Taken
+from unlearnd.engine.plain_events import Deletes, PlainAdds, Taken
 from unlearnd.engine.records import Incoming
 from unlearnd.engine.routing import Router, open_router
 from unlearnd.engine.settings import ServiceSettings
@@ -101,7 +101,7 @@ class Shard:
                 for name in sorted(names)
             }
         self._plain_readers = {
-            name: PlainReader(model, model.learner, settings, self._forgotten)
+            name: PlainReader(model, model.learner, settings)
             for name, model in self.models.items()
             if model.learner and has_a_short_way(model.config) and not upgraded
         }
@@ -248,17 +248,17 @@ class Shard:
             outcomes.append(error.bare())
         return outcomes
 
-    def _take_plain(self, reached: set[str], plain: Taken) -> bool:
-        """False leaves it to the general way."""
+    def _take_plain(self, reached: set[str], plain: Taken) -> Sequence[int]:
+        """Returns the places of the events that it leaves to the general way."""
         reached.add(plain.model)
         model = self.models[plain.model]
         if isinstance(plain, Deletes):
             end = self._suppression_end
             model.delete((event, Hashed(id), at, end(at)) for event, id, at in plain.each)
-            return True
-        if isinstance(plain, NewRecords):
+            return ()
+        if isinstance(plain, PlainAdds):
             return model.add_if_new(plain, self._forgotten)
-        return self.syncs.count_if_unchanged(plain, model)
+        return () if self.syncs.count_if_unchanged(plain, model) else plain.places
 
     def _is_own(self, message: Message) -> bool:
         return message.partition in (None, self.partition)

@@ -115,12 +115,12 @@ def assert_same_one_by_one(config, messages, monkeypatch):
 def test_a_batch_leaves_what_its_events_leave_one_by_one(top, bad, models, monkeypatch):
     config, chance = parse_config(top + "".join(map(MODELS.get, models))), random.Random(0)
     events = [random_event(chance, models, bad) for _ in range(6000)]
-    for place in range(0, len(events), 75):  # a run is refused if a key is marked after it is read
+    for place in range(0, len(events), 75):  # an add is left if a key is marked after it is read
         late = add(f"late{place}", f"s{place}", record={"x": 1, "y": "no"})
         events[place:place] = forget(late["subject"], model="m"), late
     taken = answers_of(monkeypatch, Model, "add_if_new")
     assert_same_one_by_one(config, as_messages(chance, events), monkeypatch)
-    assert min(taken.count(True), taken.count(False)) > 50
+    assert 50 < taken.count([]) < len(taken) - 50
 
 
 @pytest.mark.parametrize("seed", range(4))
