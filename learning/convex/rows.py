@@ -97,8 +97,9 @@ class Rows(ABC):
 
     def remove(self, ids: Sequence[RecordId]) -> Removed:
         """Take out records whose ids are known. The last rows fill the gaps."""
-        removed = Removed(*self.take(ids))
-        removed.slots = slots = self.find(ids)
+        slots = self.find(ids)
+        removed = Removed(ids, self._read(slots), self._labels[slots])
+        removed.slots = slots
         end = len(self) - len(ids)
         gaps, fillers = moves(slots, len(self))
         self._drop(slots, gaps, fillers)
