@@ -1,9 +1,16 @@
-"""Ending tasks for sure."""
+"""Giving way to other tasks, and ending tasks for sure."""
 
 import asyncio
 from typing import Any
 
 TIME_TO_END = 15.0  # seconds for a cancelled task to close its connections
+_TURNS = 30  # of the loop; from a broker's answer to its next request, aiokafka takes about half
+
+
+async def give_way() -> None:
+    """Let the other tasks run until they wait for the outside. One `sleep(0)` is only a step."""
+    for _ in range(_TURNS):
+        await asyncio.sleep(0)
 
 
 async def ended(*tasks: asyncio.Task[Any]) -> None:

@@ -5,6 +5,8 @@ The others are `connection.py`, `tokens.py` and, among the workers, `offsets.py`
 """
 
 import re
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aiokafka import TopicPartition, client, conn
@@ -20,6 +22,7 @@ from unlearnd.client.kafka.connection import Connection
 CLIENT_ID = "unlearnd"
 _OURS = re.compile(CLIENT_ID + r"(-[0-9a-f]{12})?")  # a group member adds a digest of its config
 _FETCH_BYTES = 2**20
+Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # key, value, headers
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:
@@ -42,6 +45,18 @@ def patch_aiokafka() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     # The pause while the previous transaction's markers are written; 20 ms by default.
     sender.BACKOFF_OVERRIDE = 0.002
+
+
+def batches_of(producer: Any, records: Iterable[Record]) -> Iterator[Any]:
+    """Full batches. Their own `append` would take twice as long, on serializers that we lack."""
+    batch, now = producer.create_batch(), int(time.time() * 1000)
+    for key, value, headers in records:
+        while batch._builder.append(batch._relative_offset, now, key, value, headers) is None:
+            yield batch
+            batch = producer.create_batch()
+        batch._relative_offset += 1
+    if batch.record_count():
+        yield batch
 
 
 async def abandon(producer: Any) -> None:

@@ -24,15 +24,16 @@ from unlearnd.schemas.errors import StorageError
 from unlearnd.schemas.events import split_message
 from unlearnd.schemas.topics import FORWARDED_HEADER, ROUTE_HEADER
 from unlearnd.streams.hosting import HostedShard
+from unlearnd.streams.tasks import give_way
 from unlearnd.workers.kafka.group import Claim
 from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
 FETCH_BYTES = 3 * 2**20  # more than the default, since the loop waits for each fetch
-_BATCH_EVENTS = 8000
-# A transaction's round trips stand still while a batch is applied, so several batches share one.
-_BATCHES_AHEAD = 12
+# About what one request of a commit holds, so that commits keep pace with one request a batch.
+_BATCH_EVENTS = 2800
+_BATCHES_AHEAD = 32  # of the last commit, so that a slow transaction holds no events up
 _LARGE_FETCH = 2**22  # bytes, once decompressed; such batches go one at a time
 
 
@@ -75,6 +76,8 @@ class Intake:
             large = sum(record.serialized_value_size for record in records) > _LARGE_FETCH
             for messages in _batches(records, host.shard.decoders):
                 uncommitted.append(host.spawn(host.submit(messages)))
+                del messages  # they can go as soon as they are applied
+                await give_way()
                 while len(uncommitted) > (1 if large else _BATCHES_AHEAD):
                     await uncommitted.popleft()
 

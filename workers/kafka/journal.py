@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import groupby, repeat, takewhile
 from typing import Any
 
@@ -12,6 +12,7 @@ import msgspec
 from aiokafka import TopicPartition
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, read_until
+from unlearnd.client.kafka.compat import Record, batches_of
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.restored import Restored
 from unlearnd.schemas.journal import RELEASE, SHARD, journal_key
@@ -24,7 +25,6 @@ from unlearnd.workers.kafka.retry import task_group
 log = logging.getLogger("unlearnd")
 
 _END_OF_RESTORE = journal_key(SHARD, suffix=b"restored")
-_Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # key, value, headers
 
 
 class KafkaJournal:
@@ -120,7 +120,7 @@ class KafkaJournal:
             deliveries = [
                 await self._send(batch, tp)
                 for tp, records in self._route(commit).items()
-                for batch in self._batches(records)
+                for batch in batches_of(self._producer, records)
             ]
             placed = await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
             await self._producer.commit_transaction()
@@ -133,8 +133,8 @@ class KafkaJournal:
             await self._producer.client.force_metadata_update()
         return await self._producer.send_batch(batch, tp.topic, partition=tp.partition)
 
-    def _route(self, commit: Commit) -> dict[TopicPartition, Iterable[_Record]]:
-        routed: dict[TopicPartition, list[_Record]] = defaultdict(list)
+    def _route(self, commit: Commit) -> dict[TopicPartition, Iterable[Record]]:
+        routed: dict[TopicPartition, list[Record]] = defaultdict(list)
         for kind, outputs in groupby(commit.outputs, lambda encoded: type(encoded.output)):
             topic = self._topics.models
             if issubclass(kind, Receipt | Statement):
@@ -150,17 +150,8 @@ class KafkaJournal:
             if route:
                 headers.append((ROUTE_HEADER, msgspec.json.encode(route)))
             routed[TopicPartition(self._topics.events, partition)].append((None, message, headers))
-        entries: Iterable[_Record] = zip(commit.entries, commit.entries.values(), repeat([]))
+        entries: Iterable[Record] = zip(commit.entries, commit.entries.values(), repeat([]))
         return {**routed, self._own(self._topics.journal): entries}
-
-    def _batches(self, records: Iterable[_Record]) -> Iterator[Any]:
-        batch, now = self._producer.create_batch(), int(time.time() * 1000)
-        for key, value, headers in records:
-            while batch.append(key=key, value=value, headers=headers, timestamp=now) is None:
-                yield batch
-                batch = self._producer.create_batch()
-        if batch.record_count():
-            yield batch
 
     def _own(self, topic: str) -> TopicPartition:
         return TopicPartition(topic, self._partition)
