@@ -10,9 +10,12 @@ entries onto overflow pages, which belong to one row, never move, and are zeroed
 """
 
 import sqlite3
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, islice
+from operator import add, length_hint
 
 import msgspec
 
@@ -67,7 +70,7 @@ class Segments:
 
     @contextmanager
     def appending(self, entries: Entries) -> Iterator[int]:
-        segments = dict(enumerate(self._packed(entries), self._last + 1))
+        segments = dict(enumerate(_packed(entries), self._last + 1))
         rows = [(number, _encode(segment)) for number, segment in segments.items()]
         insert = "INSERT INTO segments VALUES (?, zeroblob(?), ?)"
         self._db.executemany(insert, [(number, self._padding, data) for number, data in rows])
@@ -127,20 +130,6 @@ class Segments:
                 break
         return numbers
 
-    def _packed(self, entries: Entries) -> Iterator[Entries]:
-        segment, size = {}, 0
-        for key, value in entries.items():
-            if value is not None or self._may_hold(key):
-                segment[key] = value
-                if (size := size + len(key) + len(value or b"")) >= _SEGMENT_BYTES:
-                    yield segment
-                    segment, size = {}, 0
-        if segment:
-            yield segment
-
-    def _may_hold(self, key: bytes) -> bool:
-        return key in self._places or any(key in entries for _, entries in self._unindexed)
-
     def _note(self, number: int, size: int, entries: Entries) -> None:
         if size < _SMALL_BYTES:
             self._untidy.add(number)
@@ -173,6 +162,16 @@ class Segments:
     def _for_each(self, sql: str, numbers: Sequence[int]) -> list[tuple[int, bytes]]:
         sql += " WHERE number IN ({rows})"
         return execute_in_bulk(self._db, sql, [(number,) for number in numbers])
+
+
+def _packed(entries: Entries) -> Iterator[Entries]:
+    """Into segments, each of which ends with the entry that fills it."""
+    sizes = map(add, map(len, entries), map(length_hint, entries.values()))  # 0 for a tombstone
+    ends, items, start = list(accumulate(sizes, initial=0)), iter(entries.items()), 0
+    while start < len(entries):
+        stop = bisect_left(ends, ends[start] + _SEGMENT_BYTES)
+        yield dict(islice(items, stop - start))
+        start = stop
 
 
 def _decoded(data: bytes) -> Entries:
