@@ -79,26 +79,29 @@ class SqliteJournal:
         """On a full disk, wait for room."""
         await self._ensure_upgraded()
         outputs = [encoded for encoded in commit.outputs if not _for_lack_of_room(encoded)]
-        size = sum(map(len, filter(None, commit.entries.values())))
-        written = size + sum(len(data) for _, data in outputs)
+        published = sum(len(data) for _, data in outputs)
         space = await self.room.make()
 
-        def transaction(db: sqlite3.Connection) -> None:
+        def transaction(db: sqlite3.Connection) -> int:
+            """Returns the bytes that it added to the segments."""
+            before = self._segments.stored_bytes
             if space.free < RESERVE and not outputs and self._segments.holds(commit.entries):
-                return  # a start only repeats the ledgers, and must not wait for room
+                return 0  # a start only repeats the ledgers, and must not wait for room
             db.execute("BEGIN")
             with self._segments.appending(commit.entries) as change:
                 self._commit(db, change + checksum(insert_outputs(db, outputs)))
+            return self._segments.stored_bytes - before
 
         def needs(space: Space) -> int:
-            return space.pages_of(len(commit.entries)) + 3 * written
+            size = sum(map(len, filter(None, commit.entries.values())))
+            return space.pages_of(len(commit.entries)) + 3 * (size + published)
 
-        await self.room.insist(COMMIT, transaction, needs)
+        size = await self.room.insist(COMMIT, transaction, needs)
         self.catalog.remember(outputs)
         if not (space.lacking() or self._erasing.locked()):
             await self._keep_compact(size)
-            if not space.lacking(written):  # or the copy could take the last of the room
-                self._keep_log_short(written)
+            if not space.lacking(size + published):  # or the copy could take the last of the room
+                self._keep_log_short(size + published)
 
     async def erase(self) -> tuple[str, ...]:
         await self._ensure_upgraded()
@@ -131,7 +134,7 @@ class SqliteJournal:
             await self.room.insist(UPGRADE, self._upgrade, lambda space: space.rewrite)
 
     async def _keep_compact(self, written: int) -> None:
-        """Erasures may be rare. So commits sweep too, at twice the pace at which they write."""
+        """Erasures may be rare. So commits sweep too, and faster than they write."""
 
         def step(db: sqlite3.Connection) -> None:
             self._segments.catch_up()

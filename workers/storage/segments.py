@@ -10,9 +10,9 @@ entries onto overflow pages, which belong to one row, never move, and are zeroed
 """
 
 import sqlite3
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, islice
 from operator import add, length_hint
@@ -29,7 +29,6 @@ SEGMENTS = """
 CREATE TABLE segments (number INTEGER PRIMARY KEY, padding BLOB NOT NULL, entries BLOB NOT NULL)
 """
 STEP_BYTES = 2**20  # a commit waits for at most one step of an erasure
-_SEGMENT_BYTES = 2**18
 _SMALL_BYTES = 2**15  # a sweep merges smaller segments, to save their padding
 _SIZES = 2**32  # more than any entry's
 
@@ -54,7 +53,8 @@ class Segments:
         self._untidy: set[int] = set()  # the segments that are small, or hold what is not live
         self._unswept: list[int] = []  # by the sweep that is under way, oldest last
         self._unindexed: deque[tuple[int, Entries]] = deque()  # each with its segment's number
-        self._last = self._stored_bytes = self._live_bytes = 0
+        self._last = self._live_bytes = 0
+        self.stored_bytes = 0
 
     def load(self) -> Iterator[Entries]:
         """Read every segment, oldest first. This comes before any other use."""
@@ -85,7 +85,7 @@ class Segments:
     @property
     def wasteful(self) -> bool:
         """Until `catch_up`, what was just appended counts as waste, and what it hides as live."""
-        return self._stored_bytes > 1.5 * self._live_bytes + STEP_BYTES
+        return self.stored_bytes > 1.5 * self._live_bytes + STEP_BYTES
 
     @property
     def mid_sweep(self) -> bool:
@@ -120,21 +120,18 @@ class Segments:
         for number in numbers:
             self._unswept.pop()
             self._untidy.remove(number)
-            self._stored_bytes -= self._sizes.pop(number)
+            self.stored_bytes -= self._sizes.pop(number)
 
     def _next_step(self) -> list[int]:
-        numbers, size = [], 0
-        for number in reversed(self._unswept):
-            numbers.append(number)
-            if (size := size + self._sizes[number]) >= STEP_BYTES:
-                break
-        return numbers
+        oldest_first = self._unswept[::-1]
+        counts = _counts_that_fit(self._sizes[number] for number in oldest_first)
+        return oldest_first[: next(counts, 0)]
 
     def _note(self, number: int, size: int, entries: Entries) -> None:
         if size < _SMALL_BYTES:
             self._untidy.add(number)
         self._sizes[number] = size + self._padding
-        self._stored_bytes += size + self._padding
+        self.stored_bytes += size + self._padding
         self._last = number
         self._unindexed.append((number, entries))
 
@@ -165,12 +162,19 @@ class Segments:
 
 
 def _packed(entries: Entries) -> Iterator[Entries]:
-    """Into segments, each of which ends with the entry that fills it."""
+    """Into segments that one step can sweep. Most commits fit one, and need no copy."""
     sizes = map(add, map(len, entries), map(length_hint, entries.values()))  # 0 for a tombstone
-    ends, items, start = list(accumulate(sizes, initial=0)), iter(entries.items()), 0
-    while start < len(entries):
-        stop = bisect_left(ends, ends[start] + _SEGMENT_BYTES)
-        yield dict(islice(items, stop - start))
+    items = iter(entries.items())
+    for count in _counts_that_fit(sizes):
+        yield entries if count == len(entries) else dict(islice(items, count))
+
+
+def _counts_that_fit(sizes: Iterable[int]) -> Iterator[int]:
+    """How many come in each run of up to `STEP_BYTES`. One that is larger stands alone."""
+    ends, start = list(accumulate(sizes, initial=0)), 0
+    while start + 1 < len(ends):
+        stop = max(bisect_right(ends, ends[start] + STEP_BYTES) - 1, start + 1)
+        yield stop - start
         start = stop
 
 
