@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 TIME_TO_END = 15.0  # seconds for a cancelled task to close its connections
-_TURNS = 30  # of the loop; from a broker's answer to its next request, aiokafka takes about half
+_TURNS = 30  # of the loop; aiokafka takes many to get from a broker's answer to its next request
 
 
 async def give_way() -> None:

@@ -47,8 +47,8 @@ def patch_aiokafka() -> None:
     sender.BACKOFF_OVERRIDE = 0.002
 
 
-def batches_of(producer: Any, records: Iterable[Record]) -> Iterator[Any]:
-    """Full batches. Their own `append` would take twice as long, on serializers that we lack."""
+def record_batches(producer: Any, records: Iterable[Record]) -> Iterator[Any]:
+    """A batch's own `append` is slower, since it looks for serializers for each record."""
     batch, now = producer.create_batch(), int(time.time() * 1000)
     for key, value, headers in records:
         while batch._builder.append(batch._relative_offset, now, key, value, headers) is None:

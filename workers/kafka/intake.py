@@ -31,8 +31,8 @@ from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
 FETCH_BYTES = 3 * 2**20  # more than the default, since the loop waits for each fetch
-# About what one request of a commit holds, so that commits keep pace with one request a batch.
-_BATCH_EVENTS = 2800
+# A batch makes about one request of a commit, and a commit sends at least one between two batches.
+_BATCH_EVENTS, _BATCH_BYTES = 2800, 2**20
 _BATCHES_AHEAD = 32  # of the last commit, so that a slow transaction holds no events up
 _LARGE_FETCH = 2**22  # bytes, once decompressed; such batches go one at a time
 
@@ -73,12 +73,13 @@ class Intake:
             records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
-            large = sum(record.serialized_value_size for record in records) > _LARGE_FETCH
+            size = sum(record.serialized_value_size for record in records)
             for messages in _batches(records, host.shard.decoders):
                 uncommitted.append(host.spawn(host.submit(messages)))
                 del messages  # they can go as soon as they are applied
-                await give_way()
-                while len(uncommitted) > (1 if large else _BATCHES_AHEAD):
+                if size > _BATCH_BYTES:
+                    await give_way()
+                while len(uncommitted) > (1 if size > _LARGE_FETCH else _BATCHES_AHEAD):
                     await uncommitted.popleft()
 
     async def purge(
@@ -109,12 +110,13 @@ class Intake:
 def _batches(records: Iterable[Any], decoders: Decoders) -> Iterator[list[Message]]:
     """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
     batch: list[Message] = []
-    events = 0
+    events = size = 0
     for record in records:
         batch.append(message := _message(record, decoders))
-        if (events := events + len(message.events) + 1) >= _BATCH_EVENTS:
+        events, size = events + len(message.events) + 1, size + record.serialized_value_size
+        if events >= _BATCH_EVENTS or size >= _BATCH_BYTES:
             yield batch
-            batch, events = [], 0
+            batch, events, size = [], 0, 0
     if batch:
         yield batch
 

@@ -12,7 +12,7 @@ import msgspec
 from aiokafka import TopicPartition
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, read_until
-from unlearnd.client.kafka.compat import Record, batches_of
+from unlearnd.client.kafka.compat import Record, record_batches
 from unlearnd.engine.journal import Commit, Encoded, Forward
 from unlearnd.engine.restored import Restored
 from unlearnd.schemas.journal import RELEASE, SHARD, journal_key
@@ -120,7 +120,7 @@ class KafkaJournal:
             deliveries = [
                 await self._send(batch, tp)
                 for tp, records in self._route(commit).items()
-                for batch in batches_of(self._producer, records)
+                for batch in record_batches(self._producer, records)
             ]
             placed = await asyncio.gather(*deliveries)  # aiokafka would commit past a failed send
             await self._producer.commit_transaction()
