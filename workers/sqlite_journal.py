@@ -134,7 +134,7 @@ class SqliteJournal:
             await self.room.insist(UPGRADE, self._upgrade, lambda space: space.rewrite)
 
     async def _keep_compact(self, written: int) -> None:
-        """Erasures may be rare. So commits sweep too, and faster than they write."""
+        """Erasures may be rare. So commits sweep too, at twice the pace at which they write."""
 
         def step(db: sqlite3.Connection) -> None:
             self._segments.catch_up()
@@ -144,7 +144,7 @@ class SqliteJournal:
                 self._sweep(db)
 
         with suppress(DiskFull):
-            for _ in range(1 + 2 * written // STEP_BYTES):
+            for _ in range(1 + 4 * written // STEP_BYTES):  # a step may be only half full
                 if self._segments.mid_sweep or self._segments.wasteful:
                     await self._database.run(step)
 

@@ -123,7 +123,7 @@ class Segments:
             self.stored_bytes -= self._sizes.pop(number)
 
     def _next_step(self) -> list[int]:
-        oldest_first = self._unswept[::-1]
+        oldest_first = list(islice(reversed(self._unswept), STEP_BYTES // self._padding))
         counts = _counts_that_fit(self._sizes[number] for number in oldest_first)
         return oldest_first[: next(counts, 0)]
 
