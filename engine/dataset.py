@@ -133,8 +133,11 @@ class Dataset:
                 found.add(id.former)
         return sorted(found)
 
+    def knows(self, id: bytes) -> bool:
+        """Whether a record has this id, or is known by it."""
+        return id in self._tags or self._is_alias(id)
+
     def knows_any(self, ids: Sequence[bytes]) -> bool:
-        """Whether a record has one of these ids, or is known by one."""
         as_alias = bool(self._aliases) and any(map(self._is_alias, ids))
         return as_alias or not self._tags.keys().isdisjoint(ids)
 

@@ -157,10 +157,13 @@ class Model:
 
     def add_if_new(self, adds: PlainAdds, forgotten: Suppressions) -> list[int]:
         """Returns the places of those that it leaves to `add`, since their keys are known."""
-        left = []
-        if self._knows_any(adds.ids, adds.subjects, forgotten):
-            keys = zip(adds.ids, adds.subjects, strict=True)
-            known = [self._knows_any([id], [subject], forgotten) for id, subject in keys]
+        left, ids, subjects = [], adds.ids, adds.subjects
+        marked = self.suppressions.has_any(ids, subjects) or forgotten.has_any(ids, subjects)
+        if marked or self.dataset.knows_any(ids):
+            known = [
+                self.is_marked(id, subject, forgotten) or self.dataset.knows(id)
+                for id, subject in zip(ids, subjects, strict=True)
+            ]
             left, adds = list(compress(adds.places, known)), adds.only([not k for k in known])
         if adds.ids:
             self.dataset.put_new(adds)
@@ -323,13 +326,6 @@ class Model:
         job = self.job(Noise)
         job.withdrawing = withdrawal is not None
         return job
-
-    def _knows_any(
-        self, ids: Sequence[bytes], subjects: Sequence[bytes | None], forgotten: Suppressions
-    ) -> bool:
-        """Whether a record or a mark has any of these keys."""
-        marked = self.suppressions.has_any(ids, subjects) or forgotten.has_any(ids, subjects)
-        return marked or self.dataset.knows_any(ids)
 
     def _scorable_release(self) -> Release | None:
         """The latest release, unless a config change has made the learner another shape."""

@@ -7,7 +7,7 @@ nothing. All else goes the general way, which alone rejects. `plain_json.py` say
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
 import msgspec
@@ -30,6 +30,8 @@ from unlearnd.schemas.errors import RecordError
 from unlearnd.schemas.events import MAX_EVENT_BYTES, model_of
 from unlearnd.schemas.json_arrays import UNREADABLE
 
+_SAMPLED = 50  # one id in so many
+
 
 class PlainReader:
     """Reads the plain events of one whole model."""
@@ -49,7 +51,7 @@ class PlainReader:
         self, places: Sequence[int], ids: Sequence[bytes | None], events: Sequence[Any]
     ) -> Iterator[Plain]:
         """Any event that is left out must go the general way."""
-        adds, rows = [False] * len(ids), [False] * len(ids)
+        adds, rows, held = [False] * len(ids), [False] * len(ids), self._held.ids
         earlier_ids = set()  # an add may be applied early, but never before its own id's delete
         for n, id in enumerate(ids):
             if id is None:
@@ -59,8 +61,11 @@ class PlainReader:
             elif isinstance(event, DeleteById):
                 yield PlainDelete(self._name, (places[n],), event, id)
             else:
-                rows[n] = id in self._held
+                rows[n] = id in held
             earlier_ids.add(id)
+        # `Model.add_if_new` looks every id up. To do so here too pays only if many are held.
+        if any(id in held for id in islice(compress(ids, adds), 0, None, _SAMPLED)):
+            adds = [add and id not in held for add, id in zip(adds, ids, strict=True)]
         if any(adds):
             yield from self._good_adds(*chosen_rows(adds, places, ids, events))
         if any(rows):

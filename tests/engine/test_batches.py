@@ -220,6 +220,14 @@ def test_a_suppressed_add_takes_no_other_off_the_short_way(monkeypatch):
     assert (len(shard.models["m"].dataset), general) == (1999, [])
 
 
+def test_records_that_are_sent_again_are_not_encoded_for_the_short_way(monkeypatch):
+    shard, read = shard_of(MODELS["m"]), answers_of(monkeypatch, PlainReader, "_examples")
+    events = [json.dumps(add(id, record={"x": 1, "y": "no"})).encode() for id in range(300)]
+    for batch in events[:200], events:
+        assert shard.apply([Message(batch, NOW)], NOW).rejections == []
+    assert (list(map(len, read)), len(shard.models["m"].dataset)) == ([200, 100], 300)
+
+
 def wide_model(features):
     return MODELS["m"] + "".join(f"f{n} = {{ range = [0, 1] }}\n" for n in range(features))
 
