@@ -30,7 +30,7 @@ from support.service import UNLEARND, Deployment
 from support.topics import administer
 
 LATENCY_SAMPLES = 300
-ROUNDS = 7
+ROUNDS = 15  # single runs can differ by a third
 LEAST_GAIN = 2.5  # over the released commit
 BROKER = {"auto.create.topics.enable": "false"}  # or the released commit would not start
 
