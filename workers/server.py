@@ -1,6 +1,7 @@
 """Puts a service on a port."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
@@ -82,6 +83,7 @@ def _rehearse(configs: Iterable[ModelConfig]) -> None:
         log.exception(
             "compiling failed; a model tries again when it needs to, and the rest is slower"
         )
+    gc.collect()  # or the first pass over all that was loaded would pause a request
 
 
 def _bind(host: str, port: int) -> socket.socket:
