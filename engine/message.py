@@ -16,6 +16,7 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     no_room: str | None = None  # why its adds are refused, while the store is short of space
     partition: int | None = None  # None is the shard's own
     route: Route | None = None
+    one_each: bool = False  # it stands for as many messages as it has events, from `offset` on
 
     @property
     def oversized(self) -> bool:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -122,11 +121,17 @@ class Shard:
         # The short way neither routes nor refuses.
         eligible = [not (m.route or m.no_room) and self._is_own(m) for m in messages]
         general = look_ahead(messages, eligible, self._plain_readers, self._holder_of, take_plain)
-        for number, events in groupby(general, itemgetter(0)):
-            message, offset = messages[number], offsets[number]
+
+        def origin(event: tuple[int, int, Decoded]) -> tuple[int, int]:
+            """Its message's number, and the index there at which its offset's events begin."""
+            number, index, _ = event
+            return number, index if messages[number].one_each else 0
+
+        for (number, first), events in groupby(general, origin):
+            message, offset = messages[number], offsets[number] + first
             partition = self.partition if message.partition is None else message.partition
             for _, index, decoded in events:
-                data, where = message.events[index], (partition, offset, index)
+                data, where = message.events[index], (partition, offset, index - first)
                 for outcome in self._apply_event(decoded, data, message, reached, now):
                     if isinstance(outcome, BadEvent):
                         rejections.append(reject(data, outcome, where, message.received_at))
@@ -216,7 +221,7 @@ class Shard:
         offsets = []
         for message in messages:
             offset = self.header.position if message.offset is None else message.offset
-            self.seek(message.partition, offset + 1)
+            self.seek(message.partition, offset + (len(message.events) if message.one_each else 1))
             offsets.append(offset)
         if messages:
             self._received_at = min(messages[-1].received_at, now)

@@ -23,6 +23,19 @@ CLIENT_ID = "unlearnd"
 _OURS = re.compile(CLIENT_ID + r"(-[0-9a-f]{12})?")  # a group member adds a digest of its config
 _FETCH_BYTES = 2**20
 Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # key, value, headers
+_wrapped_record = PartitionRecords._consumer_record
+
+
+def bare(value: bytes | None) -> bytes | None:
+    """As a consumer's `value_deserializer`, it spares the copy of each record that is parsed.
+
+    Such a record has an offset, a timestamp, a key, a value and headers, but no topic or partition.
+    """
+    return value
+
+
+def _consumer_record(self: Any, tp: TopicPartition, record: Any) -> Any:
+    return record if self._value_deserializer is bare else _wrapped_record(self, tp, record)
 
 
 def _contains_abort_marker(self: Any, batch: Any) -> bool:
@@ -43,6 +56,7 @@ async def _create_conn(host: str, port: int, **settings: Any) -> Any:
 def patch_aiokafka() -> None:
     client.create_conn = _create_conn
     PartitionRecords._contains_abort_marker = _contains_abort_marker
+    PartitionRecords._consumer_record = _consumer_record
     # The pause while the previous transaction's markers are written; 20 ms by default.
     sender.BACKOFF_OVERRIDE = 0.002
 

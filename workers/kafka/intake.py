@@ -4,35 +4,27 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.errors import KafkaError
 
 from unlearnd.client.kafka.cluster import TIMEOUT, Cluster, persist
-from unlearnd.engine.journal import Route
-from unlearnd.engine.message import Message
-from unlearnd.engine.plain_json import Decoders, plain_array
 from unlearnd.engine.shard import Applied, Shard
 from unlearnd.schemas.errors import StorageError
-from unlearnd.schemas.events import split_message
-from unlearnd.schemas.topics import FORWARDED_HEADER, ROUTE_HEADER
 from unlearnd.streams.hosting import HostedShard
 from unlearnd.streams.tasks import give_way
+from unlearnd.workers.kafka.batches import BATCH_BYTES, batches
 from unlearnd.workers.kafka.group import Claim
 from unlearnd.workers.kafka.journal import KafkaJournal
 from unlearnd.workers.kafka.retry import DENIED
 
 log = logging.getLogger("unlearnd")
 FETCH_BYTES = 3 * 2**20  # more than the default, since the loop waits for each fetch
-# A batch makes about one request of a commit, and a commit sends at least one between two batches.
-_BATCH_EVENTS, _BATCH_BYTES = 2800, 2**20
 _BATCHES_AHEAD = 32  # of the last commit, so that a slow transaction holds no events up
 _LARGE_FETCH = 2**22  # bytes, once decompressed; such batches go one at a time
 
@@ -73,11 +65,11 @@ class Intake:
             records = (await consumer.getmany(timeout_ms=500)).get(tp, ())
             end = consumer.last_stable_offset(tp) or 0
             host.lags[tp.partition] = max(end - await consumer.position(tp), 0)
-            size = sum(record.serialized_value_size for record in records)
-            for messages in _batches(records, host.shard.decoders):
+            size = sum(len(record.value or b"") for record in records)
+            for messages in batches(records, tp.partition, host.shard.decoders):
                 uncommitted.append(host.spawn(host.submit(messages)))
                 del messages  # they can go as soon as they are applied
-                if size > _BATCH_BYTES:
+                if size > BATCH_BYTES:
                     await give_way()
                 while len(uncommitted) > (1 if size > _LARGE_FETCH else _BATCHES_AHEAD):
                     await uncommitted.popleft()
@@ -105,32 +97,3 @@ class Intake:
             with suppress(KafkaError, TimeoutError):  # only for the usual lag tools
                 await claim(position)
             await asyncio.sleep(period / 2)
-
-
-def _batches(records: Iterable[Any], decoders: Decoders) -> Iterator[list[Message]]:
-    """A fetch may be many times its size once decompressed, too much for one turn of the loop."""
-    batch: list[Message] = []
-    events = size = 0
-    for record in records:
-        batch.append(message := _message(record, decoders))
-        events, size = events + len(message.events) + 1, size + record.serialized_value_size
-        if events >= _BATCH_EVENTS or size >= _BATCH_BYTES:
-            yield batch
-            batch, events, size = [], 0, 0
-    if batch:
-        yield batch
-
-
-def _message(record: Any, decoders: Decoders) -> Message:
-    received_at, fanned_out, route = record.timestamp / 1000, False, None
-    for name, value in record.headers:
-        if name == FORWARDED_HEADER:
-            fanned_out = True
-            with suppress(TypeError, ValueError):
-                received_at = min(received_at, max(0.0, float(value)))
-        elif name == ROUTE_HEADER:
-            with suppress(TypeError, ValueError, msgspec.DecodeError):
-                route = msgspec.json.decode(value, type=Route)
-    value = record.value or b""
-    events = plain_array(value, decoders) or split_message(value)
-    return Message(events, received_at, record.offset, fanned_out, None, record.partition, route)

@@ -13,6 +13,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from unlearnd.client.kafka.cluster import Cluster
+from unlearnd.client.kafka.compat import bare
 from unlearnd.engine.settings import ServiceSettings
 from unlearnd.engine.shard import Shard
 from unlearnd.schemas.errors import DamagedJournal
@@ -94,7 +95,10 @@ class PartitionRunner:
     async def _open(self, stack: AsyncExitStack, partition: int, shard: Shard) -> Intake:
         tp = TopicPartition(self.cluster.topics.events, partition)
         reading = self.cluster.consumer(
-            tp, auto_offset_reset="none", max_partition_fetch_bytes=FETCH_BYTES
+            tp,
+            auto_offset_reset="none",
+            max_partition_fetch_bytes=FETCH_BYTES,
+            value_deserializer=bare,
         )
         intake = Intake(tp, await stack.enter_async_context(reading))
         await intake.seek(self.cluster, shard, self.skip_lost_events)
