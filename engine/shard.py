@@ -123,7 +123,7 @@ class Shard:
         general = look_ahead(messages, eligible, self._plain_readers, self._holder_of, take_plain)
 
         def origin(event: tuple[int, int, Decoded]) -> tuple[int, int]:
-            """Its message's number, and the index there at which its offset's events begin."""
+            """Its message's number, and how far its offset is past that message's."""
             number, index, _ = event
             return number, index if messages[number].one_each else 0
 

@@ -83,7 +83,7 @@ def _rehearse(configs: Iterable[ModelConfig]) -> None:
         log.exception(
             "compiling failed; a model tries again when it needs to, and the rest is slower"
         )
-    gc.collect()  # or the first pass over all that was loaded would pause a request
+    gc.collect()  # now, or its first pass over the imported modules would pause a request
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -27,9 +27,9 @@ _wrapped_record = PartitionRecords._consumer_record
 
 
 def bare(value: bytes | None) -> bytes | None:
-    """As a consumer's `value_deserializer`, it spares the copy of each record that is parsed.
+    """A marker. A consumer with this `value_deserializer` gets the parser's own records.
 
-    Such a record has an offset, a timestamp, a key, a value and headers, but no topic or partition.
+    Those are quicker than a `ConsumerRecord`, but have no topic, partition or sizes.
     """
     return value
 

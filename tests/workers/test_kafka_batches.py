@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import tracemalloc
 from types import SimpleNamespace
 
 import pytest
@@ -35,12 +36,21 @@ def record(offset, value, timestamp=0, headers=()):
     ],
 )
 def test_a_batch_holds_neither_many_events_nor_many_bytes(text, appended_together, counts):
-    value = json.dumps(add(1, record={"t": "a" * text})).encode().ljust(text + 74)
+    value = json.dumps(add(1, record={"t": "a" * text})).encode()[:-1].ljust(text + 73) + b"}"
     fetch = [record(offset, value, offset // appended_together) for offset in range(3000)]
     cut = list(batches(fetch, 0, {}))
     assert [sum(len(message.events) for message in batch) for batch in cut] == counts
     offsets = [m.offset + n for batch in cut for m in batch for n in range(len(m.events))]
     assert offsets == list(range(3000))
+
+
+def test_a_large_fetch_is_never_copied_whole():
+    value = json.dumps(add(1, record={"t": "a" * 500_000})).encode() + b"\n"
+    tracemalloc.start()
+    next(batches([record(offset, value) for offset in range(100)], 0, {}))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * len(value)
 
 
 def random_fetch(chance):

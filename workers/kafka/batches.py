@@ -16,8 +16,8 @@ from unlearnd.schemas.topics import FORWARDED_HEADER, ROUTE_HEADER
 
 # A batch makes about one request of a commit, and a commit sends at least one between two batches.
 BATCH_EVENTS, BATCH_BYTES = 2800, 2**20
-_RUN_EVENTS, _RUN_BYTES = 100, 2**17  # at most, since the last run takes a batch past its limits
-_OPENING_BRACE = ord("{")
+_RUN_EVENTS, _RUN_BYTES = 100, 2**17  # small, since a batch may pass its limits by one run
+_BRACES = tuple(b"{}")
 
 
 def batches(records: Iterable[Any], partition: int, decoders: Decoders) -> Iterator[list[Message]]:
@@ -37,7 +37,7 @@ def batches(records: Iterable[Any], partition: int, decoders: Decoders) -> Itera
 def _messages(
     records: Iterable[Any], partition: int, decoders: Decoders
 ) -> Iterator[tuple[Message, int]]:
-    """With their sizes. Most producers send one event to a record, and a run of those is joined.
+    """With their sizes. A run of records with one event each is joined into one message.
 
     A run shares one time. The broker gives the same to all the records that it appends together.
     """
@@ -52,11 +52,11 @@ def _messages(
 
 
 def _lone_events(run: Sequence[Any]) -> list[bytes] | None:
-    """None unless each offset has a record, with one event and no header."""
+    """None unless each offset has a record with no header, which is one object and no more."""
     events = [
-        value.rstrip()
+        value
         for record in run
-        if (value := record.value) and value[0] == _OPENING_BRACE and not record.headers
+        if (value := record.value) and (value[0], value[-1]) == _BRACES and not record.headers
     ]
     return events if len(events) == run[-1].offset - run[0].offset + 1 else None
 
